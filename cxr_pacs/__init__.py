@@ -1,0 +1,5 @@
+"""Chest X-ray findings for any PACS."""
+
+__version__ = "0.1.0"
+
+DISCLAIMER = "Research software, not a medical device."

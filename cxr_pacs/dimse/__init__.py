@@ -1,0 +1,1 @@
+"""The wire: listener, sender, query."""

@@ -1,0 +1,1 @@
+"""File to radiograph: decoders, grey scale, resampling."""

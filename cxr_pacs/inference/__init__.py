@@ -1,0 +1,1 @@
+"""Radiograph to assessment: bundle, engines, screen, classifier, heat maps."""

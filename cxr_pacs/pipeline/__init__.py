@@ -1,0 +1,1 @@
+"""The steps that join the other packages: receive, analyze, report, deliver, dispatch."""

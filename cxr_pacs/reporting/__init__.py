@@ -1,0 +1,1 @@
+"""Assessments to DICOM objects: the structured report and the summary image."""

@@ -1,0 +1,46 @@
+"""What goes into a study's report, and what comes out."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from cxr_pacs.inference.assessment import Assessment
+
+
+class Kind(StrEnum):
+    """The objects that a destination can choose from."""
+
+    SR = "sr"
+    SUMMARY = "summary"
+
+
+@dataclass(frozen=True)
+class Reference:
+    series_instance_uid: str
+    sop_class_uid: str
+    sop_instance_uid: str
+
+
+@dataclass(frozen=True)
+class ReportedImage:
+    reference: Reference
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class StudyReport:
+    #: The DICOM file whose patient and study the results belong to. The other images' files may be gone.
+    source: Path
+    images: tuple[ReportedImage, ...]
+    #: 1 for a study's first report, 2 for the one that replaces it, and so on.
+    number: int = 1
+    #: The SR that this one replaces.
+    replaces: Reference | None = None
+
+
+@dataclass(frozen=True)
+class ResultObject:
+    kind: Kind
+    reference: Reference
+    #: A whole DICOM file in Explicit VR Little Endian.
+    data: bytes

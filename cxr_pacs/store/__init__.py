@@ -1,0 +1,1 @@
+"""Tables, work queue, stored files, result queries."""

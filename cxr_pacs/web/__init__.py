@@ -1,0 +1,1 @@
+"""The admin console, its API and the monitoring endpoints."""
