@@ -1,5 +1,7 @@
 """Why a file gives no picture."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from cxr_pacs.errors import UserError
@@ -27,3 +29,13 @@ class UnreadableImage(UserError):
 
     def __str__(self) -> str:
         return self.reason
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """Gives the system's reason without the path, which may hold a patient's name."""
+    try:
+        yield
+    except OSError as error:
+        reason = f"The file could not be read: {error.strerror or type(error).__name__}."
+        raise UnreadableImage(Fault.UNREADABLE_FILE, reason) from None
