@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from cxr_pacs.inference.assessment import Assessment
+from cxr_pacs.inference.assessment import Assessment, Status
 
 
 class Kind(StrEnum):
@@ -20,11 +20,20 @@ class Reference:
     sop_class_uid: str
     sop_instance_uid: str
 
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.series_instance_uid and self.sop_class_uid and self.sop_instance_uid)
+
 
 @dataclass(frozen=True)
 class ReportedImage:
     reference: Reference
     assessment: Assessment
+
+    @property
+    def is_chest(self) -> bool:
+        """It is, or may be, a chest radiograph, so its study gets a report."""
+        return self.assessment.status == Status.ANALYZED or self.assessment.owes_report
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,15 @@ class StudyReport:
     number: int = 1
     #: The SR that this one replaces.
     replaces: Reference | None = None
+
+    @property
+    def analyzed(self) -> list[ReportedImage]:
+        return [image for image in self.images if image.assessment.status == Status.ANALYZED]
+
+    @property
+    def skipped(self) -> list[ReportedImage]:
+        """Failed images too."""
+        return [image for image in self.images if image.assessment.status != Status.ANALYZED]
 
 
 @dataclass(frozen=True)
