@@ -17,6 +17,8 @@ class Fault(StrEnum):
     TOO_LARGE = "too_large"
     TRUNCATED = "truncated"
     CORRUPT_PIXELS = "corrupt_pixels"
+    #: Not a failure of the file: the image is skipped.
+    COLOUR = "colour"
 
 
 class UnreadableImage(UserError):
@@ -39,3 +41,23 @@ def file_errors() -> Iterator[None]:
     except OSError as error:
         reason = f"The file could not be read: {error.strerror or type(error).__name__}."
         raise UnreadableImage(Fault.UNREADABLE_FILE, reason) from None
+
+
+@contextmanager
+def decoder_errors(codec: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, SyntaxError, ValueError) as error:
+        raise corrupt(f"the {codec} decoder refused it ({error})") from None
+
+
+def corrupt(cause: str) -> UnreadableImage:
+    return UnreadableImage(Fault.CORRUPT_PIXELS, f"The pixel data is corrupt: {cause}.")
+
+
+def truncated(cause: str) -> UnreadableImage:
+    return UnreadableImage(Fault.TRUNCATED, f"The pixel data is truncated: {cause}.")
+
+
+def unsupported(what: str) -> UnreadableImage:
+    return UnreadableImage(Fault.UNSUPPORTED_ENCODING, f"The image uses {what}, which is not supported.")

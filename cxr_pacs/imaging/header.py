@@ -44,6 +44,7 @@ class Header:
     stream: BinaryIO
     #: The declared length of the pixel data; None if the data set ends without any.
     pixel_length: int | None
+    pixel_vr: str | None
 
 
 def is_dicom(start: bytes) -> bool:
@@ -73,10 +74,10 @@ def parse_header(stream: BinaryIO) -> Header:
             stream.seek(0)
             dataset = read_partial(stream, stop, force=True)
         if stop.pixel_length is not None:
-            stream.seek(stop.pixel_header_bytes, io.SEEK_CUR)
+            stream.seek(12 if stop.pixel_vr in EXPLICIT_VR_LENGTH_32 else 8, io.SEEK_CUR)
     if not hasattr(dataset, "file_meta"):
         dataset.file_meta = FileMetaDataset(meta)
-    return Header(dataset, stream, stop.pixel_length)
+    return Header(dataset, stream, stop.pixel_length, stop.pixel_vr)
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -146,7 +147,7 @@ class _StopAtPixels:
 
     def __init__(self) -> None:
         self.pixel_length: int | None = None
-        self.pixel_header_bytes = 0
+        self.pixel_vr: str | None = None
         self._elements = 0
 
     def __call__(self, tag: BaseTag, vr: str | None, length: int) -> bool:
@@ -155,8 +156,7 @@ class _StopAtPixels:
             raise UnreadableImage(Fault.BAD_HEADER, f"The header has more than {MAX_ELEMENTS:,} elements.")
         if int(tag) != _PIXEL_DATA:
             return False
-        self.pixel_length = length
-        self.pixel_header_bytes = 12 if vr in EXPLICIT_VR_LENGTH_32 else 8
+        self.pixel_length, self.pixel_vr = length, vr
         return True
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from enum import StrEnum
 
 from pydicom import uid
@@ -9,8 +10,12 @@ from pydicom.dataset import Dataset
 
 from cxr_pacs.imaging.header import meta_text, number, sop_class, text
 from cxr_pacs.imaging.subject import BodyPart, age_in_years, body_part
-from cxr_pacs.inference.assessment import Assessment, Status
+from cxr_pacs.inference.assessment import Assessment, Status, View
+from cxr_pacs.inference.screen_verdict import BLANK
 from cxr_pacs.uids import is_ours
+
+#: A thumbnail keeps a chest's outline, which satisfies the screen, and none of its findings.
+MIN_SIDE = 100
 
 
 class Skip(StrEnum):
@@ -89,9 +94,31 @@ def ruled_out(dataset: Dataset) -> Assessment | None:
     return None
 
 
-def is_under_age(dataset: Dataset, min_age: float) -> bool:
+def in_colour(dataset: Dataset, reason: str) -> Assessment:
+    """Colour images in a study are mostly dose sheets and other software's results."""
+    is_exposure = sop_class(dataset) in _RADIOGRAPH_CLASSES
+    return skipped(Skip.COLOUR, reason, owes_report=is_exposure and may_be_a_chest(dataset))
+
+
+def too_small(dataset: Dataset, shape: tuple[int, int]) -> Assessment | None:
+    if min(shape) >= MIN_SIDE:
+        return None
+    reason = f"The image is only {shape[1]} x {shape[0]} pixels. At least {MIN_SIDE} a side are needed."
+    return skipped(Skip.TOO_SMALL, reason, owes_report=named_as_chest(dataset))
+
+
+def after_screen(dataset: Dataset, seen: Assessment, min_age: int) -> Assessment | None:
+    """The outcome of an image that the screen has seen, unless it is to be scored."""
+    if seen.reason_code == BLANK.reason_code:
+        return replace(seen, owes_report=named_as_chest(dataset))
+    # Where the pixels leave it open whether this is a chest, the header may still say that it is not.
+    owes_report = seen.owes_report and (seen.view is not View.OTHER or may_be_a_chest(dataset))
     age = age_in_years(dataset)
-    return age is not None and age < min_age
+    # An infant's chest may look like no chest to the screen, so here the header's word is enough.
+    if age is not None and age < min_age and (owes_report or named_as_chest(dataset)):
+        reason = f"The patient is under {min_age}, and the model is for adults."
+        return replace(seen, reason_code=Skip.UNDER_AGE, reason=reason, owes_report=True)
+    return replace(seen, owes_report=owes_report) if seen.reason_code else None
 
 
 def named_as_chest(dataset: Dataset) -> bool:
