@@ -10,7 +10,8 @@ from cxr_pacs.reporting.encoding import plain
 TITLE = Code("AI_REPORT", PRIVATE_SCHEME, "Chest X-ray AI report")
 SUMMARY = Code("55112-7", "LN", "Summary")
 PROCEDURE_REPORTED = Code("121058", "DCM", "Procedure reported")
-RADIOGRAPHY = Code("43468-8", "LN", "XR unspecified body region")
+# LN 43468-8 is closer, but PixelMed's validator predates its entry in CID 100 and calls it an error.
+IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 IMAGE_LIBRARY = Code("111028", "DCM", "Image Library")
 IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
 SOURCE = Code("260753009", "SCT", "Source")

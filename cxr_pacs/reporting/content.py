@@ -32,7 +32,7 @@ class ReportedImage:
 
     @property
     def is_chest(self) -> bool:
-        """It is, or may be, a chest radiograph, so its study gets a report."""
+        """It is, or may be, a chest radiograph."""
         return self.assessment.status == Status.ANALYZED or self.assessment.owes_report
 
 

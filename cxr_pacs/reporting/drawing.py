@@ -11,7 +11,7 @@ from cxr_pacs.reporting.heat import COLOURS, draw_heat_maps
 
 SIDE = 1024
 # Resampling costs more than all the rest, so a picture of about the right size is used as it is.
-_NEAR_ENOUGH = range(SIDE * 3 // 4, SIDE * 5 // 4 + 1)
+_NEAR_ENOUGH = range(700, 1281)
 
 
 def draw_summary(assessment: Assessment, notes: Sequence[str] = ()) -> Image.Image:

@@ -14,8 +14,6 @@ _EDGE = 128
 _OPACITY = [0 if level < _EDGE else 20 + (level - _EDGE) * 70 // (255 - _EDGE) for level in range(256)]
 _LINE = 2
 
-Box = tuple[int, int, int, int]
-
 
 def draw_heat_maps(film: Image.Image, maps: Sequence[tuple[list[list[float]], int, Colour]]) -> None:
     """Each map covers the whole film. The most probable finding's is drawn last, on top."""

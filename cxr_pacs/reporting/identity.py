@@ -9,8 +9,9 @@ from typing import BinaryIO
 
 from pydicom import Dataset
 from pydicom.charset import python_encoding
-from pydicom.filereader import read_partial
 
+from cxr_pacs.imaging.errors import UnreadableImage
+from cxr_pacs.imaging.header import items, read_header, text
 from cxr_pacs.reporting.encoding import Value, item, padded, tag_and_vr
 from cxr_pacs.reporting.errors import UnreportableStudy
 
@@ -22,7 +23,6 @@ _REQUIRED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "Referrin
 _COPIED = (*_REQUIRED, "IssuerOfPatientID", "StudyInstanceUID", "StudyDescription")
 _ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
 _ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType", "IdentifierTypeCode")
-_LAST_TAG = tag_and_vr("SeriesNumber")[0]
 _SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O", "OTHER": "O"}
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
 
@@ -69,40 +69,32 @@ class Identity:
 
 def _parse(file: BinaryIO) -> Identity:
     try:
-        header = read_partial(file, lambda tag, _vr, _length: int(tag) > _LAST_TAG, force=True)
-        elements = _copied(header, _COPIED) | _issuers(header)
-    except (UnreportableStudy, MemoryError):
-        raise
-    except Exception:  # pydicom has no error type for a damaged header, and its messages quote values
-        raise UnreportableStudy("The source image's header cannot be read.") from None
+        header = read_header(file)
+    except UnreadableImage as error:
+        raise UnreportableStudy(f"The patient and study cannot be read. {error}") from None
+    elements = _copied(header, _COPIED) | _issuers(header)
     if "StudyInstanceUID" not in elements:
-        raise UnreportableStudy("The source is not a DICOM image with a Study Instance UID.")
+        raise UnreportableStudy("The source image has no Study Instance UID.")
     elements = dict.fromkeys(_REQUIRED, b"") | elements | _repaired(header)
     if declaration := _character_set(header):
-        elements["SpecificCharacterSet"] = declaration
-    offset, zone = _ascii(header, "TimezoneOffsetFromUTC"), None
+        elements["SpecificCharacterSet"] = declaration.encode("latin-1", "replace")
+    offset, zone = text(header, "TimezoneOffsetFromUTC"), None
     if re.fullmatch(r"[+-](0\d|1[0-4])[0-5]\d", offset):
         elements["TimezoneOffsetFromUTC"] = offset
         zone = datetime.strptime(offset, "%z").tzinfo
-    number = _ascii(header, "SeriesNumber")
-    return Identity(elements, int(number) if number.isdecimal() else 0, zone)
+    number = text(header, "SeriesNumber")
+    return Identity(elements, int(number) if re.fullmatch(r"\d{1,10}", number) else 0, zone)
 
 
 def _raw(dataset: Dataset, keyword: str) -> bytes:
     tag, vr = tag_and_vr(keyword)
     found = dataset.get_item(tag, keep_deferred=True)
     value = found.value if found is not None else None
-    if not value:
+    if not isinstance(value, bytes):
         return b""
-    if not isinstance(value, bytes):  # pydicom has already split the character set into its terms
-        value = (value if isinstance(value, str) else "\\".join(value)).encode("latin-1")
     if len(value) > MAX_VALUE_BYTES:
         raise UnreportableStudy(f"The source image's {keyword} is longer than {MAX_VALUE_BYTES} bytes.")
     return padded(value.rstrip(b"\0 "), vr)
-
-
-def _ascii(dataset: Dataset, keyword: str) -> str:
-    return _raw(dataset, keyword).decode("ascii", "replace").strip()
 
 
 def _copied(dataset: Dataset, keywords: tuple[str, ...]) -> dict[str, Value]:
@@ -110,8 +102,7 @@ def _copied(dataset: Dataset, keywords: tuple[str, ...]) -> dict[str, Value]:
 
 
 def _issuers(header: Dataset) -> dict[str, Value]:
-    present = [keyword for keyword in _ISSUERS if tag_and_vr(keyword)[0] in header]
-    parts = {key: [_copied(entry, _ISSUER_PARTS) for entry in header[key].value or ()] for key in present}
+    parts = {key: [_copied(entry, _ISSUER_PARTS) for entry in items(header, key)] for key in _ISSUERS}
     return {
         key: [item(**entry) for entry in entries if entry] for key, entries in parts.items() if any(entries)
     }
@@ -119,17 +110,17 @@ def _issuers(header: Dataset) -> dict[str, Value]:
 
 def _repaired(header: Dataset) -> dict[str, Value]:
     """Dates, time and sex in their standard spelling, or empty where the source's meaning is unclear."""
-    time = _ascii(header, "StudyTime").replace(":", "")
+    time = text(header, "StudyTime").replace(":", "")
     return {
-        "PatientBirthDate": _date(_ascii(header, "PatientBirthDate")),
-        "PatientSex": _SEXES.get(_ascii(header, "PatientSex").upper(), ""),
-        "StudyDate": _date(_ascii(header, "StudyDate")),
+        "PatientBirthDate": _date(text(header, "PatientBirthDate")),
+        "PatientSex": _SEXES.get(text(header, "PatientSex").upper(), ""),
+        "StudyDate": _date(text(header, "StudyDate")),
         "StudyTime": time if _TIME.fullmatch(time) else "",
     }
 
 
-def _date(text: str) -> str:
-    if not (match := re.fullmatch(r"([12]\d{3})[-./]?(\d\d)[-./]?(\d\d)", text)):
+def _date(written: str) -> str:
+    if not (match := re.fullmatch(r"([12]\d{3})[-./]?(\d\d)[-./]?(\d\d)", written)):
         return ""
     try:
         date(*map(int, match.groups()))
@@ -149,10 +140,10 @@ def _character_set(header: Dataset) -> str:
     A PACS that doesn't know a misspelt term decodes the source by its own default. If a matching key
     is not ASCII, only the same misspelling gets the result decoded, and so filed, the same way.
     """
-    declared = _ascii(header, "SpecificCharacterSet")
+    declared = text(header, "SpecificCharacterSet")[:MAX_VALUE_BYTES].strip()
     if not declared or not _is_plain(header, _MATCHING_KEYS):
-        return declared.replace("\ufffd", "?")
+        return declared
     terms = [_TERMS.get(_letters_and_digits(term)) for term in declared.split("\\")]
     if None not in terms:
         return "\\".join(map(str, terms))
-    return "" if _is_plain(header, _COPIED) else declared.replace("\ufffd", "?")
+    return "" if _is_plain(header, _COPIED) else declared

@@ -9,22 +9,28 @@ Colour = tuple[int, int, int]
 Mark = tuple[int, Colour]
 
 BADGE = 28
+# Hinting spaces small letters unevenly, so they are drawn large and reduced.
+_OVERSAMPLING = 3
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    font = ImageFont.load_default(size)  # Aileron, which is part of Pillow
+    font = ImageFont.load_default(size * _OVERSAMPLING)  # Aileron, which is part of Pillow
     assert isinstance(font, ImageFont.FreeTypeFont)
     return font
+
+
+def _width(text: str, size: int) -> int:
+    return int(_font(size).getlength(text)) // _OVERSAMPLING
 
 
 @lru_cache(maxsize=4096)
 def lettering(text: str, size: int, bold: bool = False) -> Image.Image:
     """A mask of one line. All masks of a size have the same height and baseline."""
-    font = _font(size)
-    mask = Image.new("L", (int(font.getlength(text)) + 3, size * 4 // 3))
-    ImageDraw.Draw(mask).text((1, size), text, 255, font, "ls", stroke_width=0.4 if bold else 0)
-    return mask
+    mask = Image.new("L", ((_width(text, size) + 3) * _OVERSAMPLING, size * 4 // 3 * _OVERSAMPLING))
+    start = (_OVERSAMPLING, size * _OVERSAMPLING)
+    ImageDraw.Draw(mask).text(start, text, 255, _font(size), "ls", stroke_width=int(bold))
+    return mask.reduce(_OVERSAMPLING)
 
 
 @lru_cache(maxsize=1024)
@@ -32,7 +38,7 @@ def wrapped(text: str, size: int, width: int) -> tuple[str, ...]:
     lines = [""]
     for word in text.split():
         longer = f"{lines[-1]} {word}".lstrip()
-        if _font(size).getlength(longer) <= width or not lines[-1]:
+        if _width(longer, size) <= width or not lines[-1]:
             lines[-1] = longer
         else:
             lines.append(word)
@@ -41,7 +47,8 @@ def wrapped(text: str, size: int, width: int) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def shortened(text: str, size: int, width: int) -> str:
-    while len(text) > 4 and _font(size).getlength(text) > width:
+    text = text[:width]  # no letter is narrower than a pixel
+    while len(text) > 4 and _width(text, size) > width:
         text = text[:-4] + "..."
     return text
 

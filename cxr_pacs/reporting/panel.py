@@ -10,9 +10,11 @@ from cxr_pacs.reporting import wording
 from cxr_pacs.reporting.lettering import BADGE, Colour, Mark, badge, lettering, shortened, wrapped
 from cxr_pacs.reporting.wording import Row, percent
 
-WIDTH = 416
+WIDTH = 448
 _LEFT, _RIGHT = 20, WIDTH - 20
 _BACKGROUND, _CARD, _TRACK, _DIM, _TEXT, _BRIGHT = 18, 46, 72, 160, 205, 255
+
+_Box = tuple[int, int] | tuple[int, int, int, int]
 
 
 class _Sheet:
@@ -22,7 +24,7 @@ class _Sheet:
         self.y = 14
         self._strokes: list[Callable[[Image.Image], None]] = []
 
-    def _paint(self, ink: int | Colour, box: tuple[int, ...], mask: Image.Image | None = None) -> None:
+    def _paint(self, ink: int | Colour, box: _Box, mask: Image.Image | None = None) -> None:
         self._strokes.append(partial(_paste, ink=ink, box=box, mask=mask))
 
     def box(self, left: int, right: int, top: int, height: int, ink: int | Colour) -> None:
@@ -61,7 +63,7 @@ def _ink(mode: str, ink: int | Colour) -> int | Colour:
     return (ink, ink, ink) if mode == "RGB" and isinstance(ink, int) else ink
 
 
-def _paste(image: Image.Image, ink: int | Colour, box: tuple[int, int], mask: Image.Image | None) -> None:
+def _paste(image: Image.Image, ink: int | Colour, box: _Box, mask: Image.Image | None) -> None:
     image.paste(_ink(image.mode, ink), box, mask)
 
 
@@ -105,8 +107,8 @@ def _flagged_row(sheet: _Sheet, row: Row, mark: Mark | None) -> None:
 
 
 def _other_row(sheet: _Sheet, row: Row) -> None:
-    sheet.text(shortened(row.name, 17, 178), 17, _TEXT)
-    _bar(sheet, row, _LEFT + 184, _RIGHT - 116, 9, 7, _DIM)
+    sheet.text(shortened(row.name, 17, 202), 17, _TEXT)
+    _bar(sheet, row, _LEFT + 208, _RIGHT - 116, 9, 7, _DIM)
     sheet.text(percent(row.probability), 16, _TEXT, -(_RIGHT - 56), top=1)
     sheet.text(f"/ {percent(row.threshold)}", 15, _DIM, _RIGHT - 54, top=2)
     sheet.y += 27

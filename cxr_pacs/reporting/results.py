@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from cxr_pacs.inference.eligibility import study_owes_report
 from cxr_pacs.reporting.content import Kind, ResultObject, StudyReport
 from cxr_pacs.reporting.identity import Identity
 from cxr_pacs.reporting.sr import build_sr
@@ -14,7 +15,7 @@ def build_results(report: StudyReport, kinds: Collection[Kind]) -> list[ResultOb
     A study with no chest radiograph in it gets nothing. Raises `UnreportableStudy` if the source does
     not say which study it belongs to, and `OSError` if its file cannot be opened.
     """
-    if not (report.replaces or any(image.is_chest for image in report.images)):
+    if not (report.replaces or study_owes_report([image.assessment for image in report.images])):
         return []
     identity = Identity.read(report.source)
     results = [build_sr(report, identity)] if Kind.SR in kinds else []

@@ -32,7 +32,7 @@ def build_sr(report: StudyReport, identity: Identity) -> ResultObject:
 @cache
 def _document() -> Template:
     root = hd.sr.ContainerContentItem(codes.TITLE, is_content_continuous=False, template_id="1500")
-    root.ContentSequence = [hd.sr.TextContentItem(codes.SUMMARY, "-", items.CONTAINS)]
+    root.ContentSequence = hd.sr.ContentSequence([hd.sr.TextContentItem(codes.SUMMARY, "-", items.CONTAINS)])
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(
         PRIVATE_SCHEME, name=f"{items.PRODUCT} private codes", responsible_organization=items.PRODUCT
     )

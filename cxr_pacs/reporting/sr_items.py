@@ -125,6 +125,6 @@ def context() -> list[bytes]:
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name=f"{PRODUCT} {__version__}")
     return [
         *_encoded(sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE)),
-        *_encoded(sr.ObserverContext(Code("121007", "DCM", "Device"), device)),
-        code(codes.PROCEDURE_REPORTED, codes.RADIOGRAPHY, HAS_CONCEPT_MOD),
+        *_encoded(sr.ObserverContext(sr.CodedConcept("121007", "DCM", "Device"), device)),
+        code(codes.PROCEDURE_REPORTED, codes.IMAGING_PROCEDURE, HAS_CONCEPT_MOD),
     ]

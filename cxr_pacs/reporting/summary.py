@@ -67,7 +67,7 @@ def _template(*, colour: bool) -> Template:
         patient_orientation=("L", "F"),
         **instances.COMMON_ARGUMENTS,
     )
-    capture.PatientOrientation = None  # the pixels alone cannot tell a mirrored film
+    capture.PatientOrientation = []  # the pixels alone cannot tell a mirrored film
     capture.ConversionType = "WSD"
     capture.BodyPartExamined = "CHEST"
     capture.DerivationDescription = capture.ImageComments = wording.NOTICE

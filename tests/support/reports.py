@@ -28,6 +28,17 @@ HEADER = {
     "StudyTime": "101112",
     "SeriesNumber": "1",
 }
+#: A declaration, and a name in it.
+CHARACTER_SETS = {
+    "Latin-1": ("ISO_IR 100", "Müller^Jörg".encode("latin-1")),
+    "Cyrillic": ("ISO_IR 144", "Иванов^Юрий".encode("iso8859-5")),
+    "UTF-8": ("ISO_IR 192", "王^小東".encode()),
+    "Japanese": ("\\ISO 2022 IR 87", "山田^太郎".encode("iso2022_jp")),
+    "Korean": (
+        "\\ISO 2022 IR 149",
+        b"\x1b$)C" + "홍".encode("euc_kr") + b"^\x1b$)C" + "길동".encode("euc_kr"),
+    ),
+}
 LATERAL = Assessment(Status.SKIPPED, View.LATERAL_CHEST, "lateral", "It is a lateral view.", owes_report=True)
 CORRUPT = Assessment(Status.FAILED, None, "corrupt", "The pixel data is cut short.", owes_report=True)
 KNEE = Assessment(Status.SKIPPED, View.OTHER, "not_chest", "It is not a chest radiograph.")
