@@ -68,7 +68,7 @@ class Assessor:
         return self._finish([self._prepare(path)])[0]
 
     def assess_many(self, paths: Iterable[Path | str]) -> Iterator[Assessment]:
-        """In order, and only a few files ahead of the caller, so that memory doesn't grow with their number."""
+        """In order, and only a few files ahead of the caller, so that memory stays level."""
         ahead = self.batch_size + 2 * self._decoders
         if self.batch_size == 1:
             yield from _in_parallel(self.assess, paths, self._decoders, ahead)
