@@ -25,8 +25,11 @@ FLAGGED = Code("121071", "DCM", "Finding")
 BELOW_THRESHOLD = Code("373572006", "SCT", "Clinical finding absent")
 NOT_ASSESSED = Code("NOT_ASSESSED", PRIVATE_SCHEME, "Not assessed")
 PROBABILITY = Code("122157", "DCM", "Probability")
+#: In place of the probability, for a model that is not calibrated.
+CERTAINTY = Code("111012", "DCM", "Certainty of Finding")
 THRESHOLD = Code("THRESHOLD", PRIVATE_SCHEME, "Threshold")
 ZERO_TO_ONE = Code("{0:1}", "UCUM", "range: 0:1")
+PERCENT = Code("%", "UCUM", "Percent")
 LUNG = Code("39607008", "SCT", "Lung")
 #: Findings whose own codes name no organ.
 IN_THE_LUNG = frozenset({"mass", "nodule", "lung_lesion"})

@@ -1,10 +1,13 @@
 """What goes into a study's report, and what comes out."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from cxr_pacs.inference.assessment import Assessment, Status
+
+_UID = re.compile(r"[0-9.]{1,64}")
 
 
 class Kind(StrEnum):
@@ -22,7 +25,8 @@ class Reference:
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.series_instance_uid and self.sop_class_uid and self.sop_instance_uid)
+        """A reference with a missing or malformed UID would get the whole report refused."""
+        return all(map(_UID.fullmatch, (self.series_instance_uid, self.sop_class_uid, self.sop_instance_uid)))
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def draw_panel(
         sheet.paragraph(wording.NOTHING_FLAGGED, 22, _BRIGHT)
         sheet.paragraph(wording.NOT_EXCLUDED, 17, _TEXT)
     if others := rows[len(flagged) :]:
-        sheet.heading("BELOW THRESHOLD", "probability / threshold")
+        sheet.heading("BELOW THRESHOLD", f"{_measure(assessment)} / threshold")
         for row in others:
             _other_row(sheet, row)
     if missing := wording.not_assessed(assessment):
@@ -92,6 +92,10 @@ def draw_panel(
         sheet.paragraph(", ".join(map(wording.name, missing)), 17, _TEXT)
     _footer(sheet, assessment, notes, has_maps=bool(marks))
     return sheet.paint("RGB" if marks else "L", height)
+
+
+def _measure(assessment: Assessment) -> str:
+    return "probability" if wording.is_calibrated(assessment) else "score"
 
 
 def _flagged_row(sheet: _Sheet, row: Row, mark: Mark | None) -> None:
@@ -129,7 +133,7 @@ def _footer(sheet: _Sheet, assessment: Assessment, notes: Sequence[str], has_map
     sheet.y += 10
     for note in notes:
         sheet.paragraph(note, 16, _BRIGHT)
-    sheet.paragraph("Bars show probability. Ticks mark thresholds.", 15, _DIM)
+    sheet.paragraph(f"Bars show {_measure(assessment)}. Ticks mark thresholds.", 15, _DIM)
     if has_maps:
         sheet.paragraph("Numbered areas show where the model looked, not the extent of disease.", 15, _DIM)
     name, version = wording.model(assessment)

@@ -76,8 +76,10 @@ def _texts(parent: Dataset, name: Code) -> tuple[str, ...]:
     return tuple(item.TextValue for item in _named(parent, name))
 
 
-def _number(group: Dataset, name: Code) -> float:
-    return float(next(_named(group, name)).MeasuredValueSequence[0].NumericValue)
+def _fraction(group: Dataset, *names: Code) -> float:
+    (measured,) = next(item for name in names for item in _named(group, name)).MeasuredValueSequence
+    is_percent = measured.MeasurementUnitsCodeSequence[0].CodeValue == codes.PERCENT.value
+    return round(measured.NumericValue / (100 if is_percent else 1), 8)
 
 
 def _instance_uid(item: Dataset) -> str:
@@ -96,8 +98,8 @@ def _findings(group: Dataset) -> Iterator[ReadFinding]:
             yield ReadFinding(
                 key=_key(item),
                 name=item.ConceptCodeSequence[0].CodeMeaning,
-                probability=_number(group, codes.PROBABILITY),
-                threshold=_number(group, codes.THRESHOLD),
+                probability=_fraction(group, codes.PROBABILITY, codes.CERTAINTY),
+                threshold=_fraction(group, codes.THRESHOLD),
                 positive=verdict is codes.FLAGGED,
                 sop_instance_uid=next(map(_instance_uid, _named(group, codes.SOURCE_OF_MEASUREMENT)), None),
             )

@@ -71,10 +71,14 @@ def _groups(report: StudyReport) -> list[bytes]:
     for prefix, image in wording.labelled(report):
         source = items.source(codes.SOURCE_OF_MEASUREMENT, image.reference)
         model = wording.model(image.assessment)
+        calibrated = wording.is_calibrated(image.assessment)
+        name, unit = (
+            (codes.PROBABILITY, codes.ZERO_TO_ONE) if calibrated else (codes.CERTAINTY, codes.PERCENT)
+        )
         for row in wording.rows(image.assessment):
             details = [
-                items.fraction(codes.PROBABILITY, row.probability, model),
-                items.fraction(codes.THRESHOLD, row.threshold, model),
+                items.score(name, row.probability, unit, model),
+                items.score(codes.THRESHOLD, row.threshold, unit, model),
                 *source,
             ]
             if row.flagged:
@@ -115,7 +119,7 @@ def _image_library(report: StudyReport) -> bytes:
 def _hierarchy(study_uid: Value, references: Iterable[Reference]) -> list[bytes]:
     """The Hierarchical SOP Instance Reference Macro, for instances of one study."""
     by_series = defaultdict(list)
-    for reference in references:
+    for reference in dict.fromkeys(references):
         if reference.is_complete:
             by_series[reference.series_instance_uid].append(items.instance(reference))
     series = [item(SeriesInstanceUID=uid, ReferencedSOPSequence=found) for uid, found in by_series.items()]

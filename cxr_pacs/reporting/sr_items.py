@@ -66,9 +66,10 @@ def code(name: Code, value: Code, relationship: str = CONTAINS) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def fraction(name: Code, value: float, model: tuple[str, str]) -> bytes:
+def score(name: Code, fraction: float, unit: Code, model: tuple[str, str]) -> bytes:
     """TID 300, for a number from 0 to 1 that a model gave."""
-    measured = item(NumericValue=f"{value:g}", MeasurementUnitsCodeSequence=[concept(codes.ZERO_TO_ONE)])
+    value = fraction * 100 if unit is codes.PERCENT else fraction
+    measured = item(NumericValue=f"{value:g}", MeasurementUnitsCodeSequence=[concept(unit)])
     return _template("NUM", name, CONTAINS).fill(
         MeasuredValueSequence=[measured], ContentSequence=algorithm(model)
     )
@@ -101,7 +102,7 @@ def is_image(reference: Reference) -> bool:
 
 
 def source(name: Code, reference: Reference, relationship: str = CONTAINS) -> list[bytes]:
-    """A reference to an instance, or nothing if it lacks one of its UIDs."""
+    """A reference to an instance, or nothing if its UIDs are unusable."""
     if not reference.is_complete:
         return []
     template = _template(_value_type(reference.sop_class_uid), name, relationship)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cxr_pacs.findings import finding
 from cxr_pacs.inference.assessment import Assessment, Score
+from cxr_pacs.inference.classifier import UNCALIBRATED
 from cxr_pacs.reporting.content import ReportedImage, StudyReport
 from cxr_pacs.reporting.encoding import plain
 
@@ -57,6 +58,10 @@ def _rounded(score: Score) -> tuple[float, float]:
 def percent(value: float) -> str:
     """Rounding never claims certainty."""
     return "<0.1%" if value == 0 else ">99%" if value == 1 else f"{value * 100:g}%"
+
+
+def is_calibrated(assessment: Assessment) -> bool:
+    return UNCALIBRATED not in assessment.warnings
 
 
 def model(assessment: Assessment) -> tuple[str, str]:

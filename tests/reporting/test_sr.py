@@ -10,6 +10,7 @@ from pydicom.uid import BasicTextSRStorage, Comprehensive3DSRStorage
 
 from cxr_pacs import uids
 from cxr_pacs.inference.assessment import Score
+from cxr_pacs.inference.classifier import UNCALIBRATED
 from cxr_pacs.reporting import codes, wording
 from cxr_pacs.reporting.content import Kind, Reference, ReportedImage, StudyReport
 from cxr_pacs.reporting.reading import read_report
@@ -111,6 +112,14 @@ def test_no_flag_is_not_called_normal(source):
     assert b"normal" not in result.data.lower()
 
 
+def test_an_uncalibrated_score_is_not_called_a_probability(source):
+    data = sr(source, analyzed({"mass": 0.57}, warnings=(UNCALIBRATED,))).data
+    first = read_report(data).findings[0]
+    assert (first.probability, first.threshold) == (0.57, 0.4)
+    assert b"Certainty of Finding" in data
+    assert b"Probability" not in data
+
+
 def test_unreported_scores_and_no_finding_stay_out(source):
     findings = {"tuberculosis": Score(0.9, 0.1, reported=False), "no_finding": Score(0.9, 0.1)}
     assessment = analyzed(findings=findings | {"mass": Score(0.1, 0.4)}, not_assessed=("no_finding",))
@@ -164,7 +173,7 @@ def test_a_later_report_names_the_one_it_replaces_and_has_a_later_series(source)
 
 def test_images_without_uids_or_pixels_are_still_reported(source):
     images = (
-        ReportedImage(replace(reference(1), series_instance_uid=""), analyzed({"mass": 0.5})),
+        ReportedImage(replace(reference(1), series_instance_uid="no UID"), analyzed({"mass": 0.5})),
         ReportedImage(reference(2, BasicTextSRStorage), KNEE),
     )
     (result,) = build_results(StudyReport(source, images), [Kind.SR])

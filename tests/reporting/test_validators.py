@@ -7,6 +7,8 @@ import pytest
 from pydicom import dcmread, uid
 
 from cxr_pacs.findings import FINDINGS
+from cxr_pacs.inference.assessment import Score
+from cxr_pacs.inference.classifier import UNCALIBRATED
 from cxr_pacs.reporting import codes
 from cxr_pacs.reporting.content import Kind, Reference, ReportedImage, StudyReport
 from cxr_pacs.reporting.results import build_results
@@ -26,6 +28,8 @@ from tests.support.reports import (
     write_source,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom.charset")
+
 PIXELMED = Path("/usr/share/java/pixelmed.jar")
 # PixelMed's rules are a larger stylesheet than a current JDK compiles by default.
 JAVA_OPTIONS = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("TotalOp", "ExprOp", "ExprGrp")]
@@ -33,12 +37,14 @@ JAVA_OPTIONS = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("TotalOp", "ExprO
 
 def _cases(folder):
     plain = analyzed(findings={}, not_assessed=("hernia",))
+    one = analyzed(findings={"edema": Score(0.001, 0.02)})
     every = analyzed(dict.fromkeys([*FINDINGS, "a_finding_that_a_site_taught_it"], 0.5), not_assessed=())
-    mapped = analyzed({"mass": 0.5}, heat_maps={"mass": spot(3, 3)}, warnings=("It is small.",))
+    mapped = analyzed({"mass": 0.5}, heat_maps={"mass": spot(3, 3)}, warnings=(UNCALIBRATED,))
     source = write_source(folder)
     earlier = Reference("1.2.826.0.1.2", uid.Comprehensive3DSRStorage, "1.2.826.0.1.2.1")
-    yield "full", results(source, mapped, LATERAL, KNEE, plain, number=2, replaces=earlier)
+    yield "full", results(source, mapped, LATERAL, KNEE, one, number=2, replaces=earlier)
     yield "short", results(source, CORRUPT)
+    yield "withdrawn", results(source, number=2, replaces=earlier)
     yield "vocabulary", results(source, every, kinds=[Kind.SR])
     yield "unflagged", results(CHEST, analyzed())
     strangers = (
@@ -109,12 +115,12 @@ def _with_the_usual_title(path):
 def test_pixelmed(files):
     if not PIXELMED.exists():
         needs.missing("pixelmed-apps is not installed")
-    chosen = [
-        path for path in files[Kind.SR] if not path.name.startswith(("full", "short", "vocab", "unflag"))
+    by_name = {path.stem: path for path in files[Kind.SR]}
+    # Each file takes about a second, so not every class is paired with every case and syntax.
+    paths = [
+        path for name, path in by_name.items() if name.endswith("-0-0") or name in ("full-0-3", "full-0-4")
     ]
-    chosen += [path for path in files[Kind.SR] if path.stem in ("full-0-0", "short-0-0")]
-    older = [path for path in files[Kind.SR] if path.stem in ("full-0-3", "full-0-4")]
-    paths = [*chosen, *older, *map(_with_the_usual_title, chosen[-2:] + older[-1:])]
+    paths += [_with_the_usual_title(by_name[name]) for name in ("full-0-0", "short-0-5", "strangers-0-0")]
     driver = Path(__file__).with_name("ValidateReports.java")
     quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
     status, output, complaints = run(
