@@ -1,4 +1,19 @@
+import pytest
 from hypothesis import settings
+
+from tests.support import servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgresql_server():
+    with servers.PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """None for the default, SQLite, or else the URL of an empty PostgreSQL database."""
+    return None if request.param == "sqlite" else request.getfixturevalue("postgresql_server").new_database()

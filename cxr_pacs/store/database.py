@@ -33,7 +33,9 @@ def database_url(settings: Settings) -> URL:
 
 
 def describe_fault(error: BaseException) -> str:
-    """One line. A driver's further lines may quote a row."""
+    """One line that names no patient: a driver's further lines, or any unforeseen message, may quote one."""
+    if not isinstance(error, (UserError, *PASSING_FAULTS)):
+        return type(error).__name__
     cause = getattr(error, "orig", None) or error
     return str(cause).partition("\n")[0] or type(cause).__name__
 

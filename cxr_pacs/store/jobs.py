@@ -20,7 +20,9 @@ from cxr_pacs.store.tables import jobs
 #: The lane of the steps that Celery workers run. Each destination has a lane of its own.
 WORKERS = ""
 LEASE_SECONDS = 8.0
-MAX_BACKOFF_SECONDS = 60.0
+#: For work that kills its process. The first may have been in a batch, and the fault another job's.
+MAX_ATTEMPTS = 4
+MAX_BACKOFF_SECONDS = 30.0
 
 
 class Step(StrEnum):
@@ -113,6 +115,11 @@ def mark_queued(connection: Connection, ids: Sequence[int]) -> None:
     connection.execute(_QUEUE, {"ids": ids, "due_at": _lease_end()})
 
 
+def unqueue(connection: Connection, ids: Sequence[int]) -> None:
+    unclaimed = jobs.update().where(jobs.c.id.in_(ids), jobs.c.state == State.QUEUED)
+    connection.execute(unclaimed.values(state=State.WAITING, due_at=0))
+
+
 def claim_queued(database: Database, ids: Sequence[int]) -> list[Job]:
     """The attempt is committed before the work starts, so that one which kills its process still counts."""
     return _claim(database, _CLAIM_QUEUED, {"ids": ids})
@@ -130,7 +137,7 @@ def _claim(database: Database, statement: Update, which: dict[str, object]) -> l
 
 @contextmanager
 def renewing(database: Database, held: Sequence[Job]) -> Iterator[None]:
-    """Keep the lease on jobs that were claimed together, for as long as this process works on them."""
+    """Keep the lease that these jobs share, and any that join the list, while this process works on them."""
     done = threading.Event()
 
     def renew() -> None:
@@ -139,7 +146,8 @@ def renewing(database: Database, held: Sequence[Job]) -> Iterator[None]:
                 ids = [job.id for job in held]
                 connection.execute(_RENEW, {"ids": ids, "held": held[0].lease, "due_at": _lease_end()})
 
-    threading.Thread(target=renew, daemon=True).start()
+    if held:
+        threading.Thread(target=renew, daemon=True).start()
     try:
         yield
     finally:

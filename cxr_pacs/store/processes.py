@@ -29,9 +29,18 @@ def strike_off(database: Database, pid: int) -> None:
 
 
 @contextmanager
-def announced(database: Database, role: str, detail: str = "", capacity: int = 0) -> Iterator[None]:
+def announced(
+    database: Database, role: str, detail: str = "", capacity: int = 0, batch_size: int = 1
+) -> Iterator[None]:
     host, pid, started_at, done = socket.gethostname(), os.getpid(), now(), threading.Event()
-    row = {"host": host, "pid": pid, "role": role, "capacity": capacity, "detail": detail}
+    row = {
+        "host": host,
+        "pid": pid,
+        "role": role,
+        "capacity": capacity,
+        "batch_size": batch_size,
+        "detail": detail,
+    }
 
     def beat() -> None:
         stale = (processes.c.host == host) & (processes.c.pid == pid) | (

@@ -14,7 +14,7 @@ REVISIONS = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.p
 
 
 def open_database(settings: Settings, *, migrate: bool = False) -> Database:
-    """Only the service migrates. A command that reads must not make an empty database from a mistyped path."""
+    """Only the service migrates: other commands must not make an empty database from a mistyped path."""
     database = Database(settings)
     if database.file and not database.file.exists() and not migrate:
         raise UserError(f"There is no database at {database}. Give the service's --data-dir or --config.")

@@ -113,6 +113,8 @@ studies = _numbered_table(
     Column("report_digest", Text),
     # The study row that held these images before their patient's details were corrected.
     Column("corrects_study_id", _Id),
+    Index("ix_studies_status", "status", "received_at"),
+    Index("ix_studies_patient_name", "patient_name", postgresql_ops={"patient_name": "text_pattern_ops"}),
 )
 
 images = _numbered_table(
@@ -149,6 +151,7 @@ images = _numbered_table(
     Column("model_name", Text),
     Column("model_version", Text),
     Column("grey_mapping", Text),
+    _partial_index("ix_images_failed", "study_id", where="status = 'failed'"),
     _partial_index("ix_images_stored", "received_at", "file", "picture_file", where="file IS NOT NULL"),
 )
 
@@ -235,6 +238,8 @@ processes = Table(
     _required("role", Text),
     # How many tasks it runs at once: zero for any role but a worker.
     _required("capacity", Integer),
+    # How many images it wants in one task.
+    _required("batch_size", Integer, default=1),
     _required("detail", Text),
     _required("started_at", UTCDateTime),
     _required("seen_at", UTCDateTime),
@@ -245,8 +250,28 @@ destinations = Table(
     metadata,
     Column("name", Text, primary_key=True),
     _required("address", Text),
+    # The kinds of object that it takes, joined by commas.
+    _required("objects", Text, default="sr,summary"),
     Column("delivered_at", UTCDateTime),
     # Why it cannot be reached just now, and since when.
     Column("error", Text),
     Column("failing_since", UTCDateTime),
 )
+
+#: The roll-up: anonymous counts of the studies that arrived on each day (UTC). See `rollup`.
+days = Table(
+    "days",
+    metadata,
+    Column("day", Date, primary_key=True),
+    # The audit entry that last touched the day, and the one that its tally is as of.
+    _required("changed", _Id),
+    _required("counted", _Id, default=0),
+    # Unix time before which it is not counted again.
+    _required("rest_until", Double, default=0),
+    Column("first_study_id", _Id),
+    Column("last_study_id", _Id),
+    _required("tally", JSON, default={}),
+)
+
+#: Totals that never fall, and the roll-up's place in the audit trail.
+counters = Table("counters", metadata, Column("name", Text, primary_key=True), _required("value", Double))

@@ -1,0 +1,5 @@
+"""`cxr-pacs demo`."""
+
+
+def demo() -> None:
+    raise NotImplementedError
