@@ -64,7 +64,7 @@ class ResultFolder:
         images = tuple(image for _, image in members)
         if not study_owes_report([image.assessment for image in images]):
             return
-        source = next(path for path, image in members if image.is_chest)
+        source = next(path for path, image in members if image.assessment.owes_report)
         try:
             sr, *summaries = build_results(StudyReport(source, images), tuple(Kind))
         except UnreportableStudy:

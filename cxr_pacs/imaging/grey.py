@@ -22,6 +22,7 @@ from cxr_pacs.imaging.transforms import (
 UNUSABLE_VOI = "The image's own window is unusable, so its full range of values was used."
 POLARITY_CONFLICT = "The header contradicts itself on whether the image is inverted. Check how it is shown."
 
+_OVERLAY_ROWS = 0x60000010
 _LEAST_GREYS = 8
 _TABLE_WHITE = 2**16 - 1
 
@@ -45,8 +46,9 @@ def plain_grey(values: NDArray) -> Grey:
 
 def tolerates_blending(dataset: Dataset) -> bool:
     """Whether neighbouring words may be blended before the grey scale is applied."""
-    has_overlay = len(dataset.group_dataset(0x6000)) > 0
-    return bool(voi_transforms(dataset)) and not has_overlay and "PixelPaddingValue" not in dataset
+    has_special_words = _OVERLAY_ROWS in dataset or "PixelPaddingValue" in dataset
+    # Without a VOI transform, the one brightest word sets the scale.
+    return not has_special_words and bool(voi_transforms(dataset))
 
 
 def dicom_grey(words: NDArray, layout: Layout, dataset: Dataset, hidden: NDArray[np.bool_] | None) -> Grey:

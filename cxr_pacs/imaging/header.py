@@ -67,6 +67,9 @@ def parse_header(stream: BinaryIO) -> Header:
     stop = _StopAtPixels()
     with _parser_errors():
         meta = _file_meta(stream)
+        if not any(stream.read(8)):
+            raise UnreadableImage(Fault.BAD_HEADER, "The DICOM file holds no data set.")
+        stream.seek(-8, io.SEEK_CUR)
         if text(meta, "TransferSyntaxUID") == DeflatedExplicitVRLittleEndian:
             stream = _inflated(stream)
             dataset = read_dataset(stream, is_implicit_VR=False, is_little_endian=True, stop_when=stop)
@@ -86,11 +89,8 @@ def text(dataset: Dataset, keyword: str) -> str:
     element = dataset.get_item(tag, keep_deferred=True)
     if element is None:
         return ""
-    if vr in _PLAIN_VRS and isinstance(element, RawDataElement) and element.VR in (vr, "UN", None):
-        found = (element.value or b"").decode("latin-1")
-    else:
-        found = _converted(dataset, tag)
-    return found.replace("\0", "").strip()
+    found = _unconverted(element, vr) if isinstance(element, RawDataElement) else None
+    return (_converted(dataset, tag) if found is None else found).replace("\0", "").strip()
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
@@ -122,6 +122,16 @@ def sop_class(dataset: Dataset) -> str:
 @cache
 def _entry(keyword: str) -> tuple[BaseTag, str]:
     return Tag(keyword), dictionary_VR(keyword)
+
+
+def _unconverted(element: RawDataElement, vr: str) -> str | None:
+    """Values that need no character set are read as they stand, which is quicker and can't fail."""
+    value = element.value or b""
+    if element.VR not in (vr, "UN", None):
+        return None
+    if vr == "US" and len(value) == 2:
+        return str(int.from_bytes(value, "little" if element.is_little_endian else "big"))
+    return value.decode("latin-1") if vr in _PLAIN_VRS else None
 
 
 def _converted(dataset: Dataset, tag: BaseTag) -> str:

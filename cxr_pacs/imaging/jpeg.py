@@ -17,8 +17,8 @@ _FRAME_MARKERS = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN = b"\xff\xda"
 _MAX_SEGMENTS = 1000
 _MAX_SCANS = 100
-# Two rows of blocks, and up to seven rows to fill the last real one.
-_PROBE_ROWS = {_BASELINE: 23, _EXTENDED: 23, _LOSSLESS: 2}
+# The rows that are coded together, in the processes that code an image from top to bottom.
+_BAND_ROWS = {_BASELINE: 8, _EXTENDED: 8, _LOSSLESS: 1}
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,17 @@ def decode_jpeg(stream: bytes, declared: Shape | None = None) -> NDArray:
     """Three samples come back as they were coded, RGB or YCbCr, since headers often mistake which."""
     frame = _checked_frame(stream, declared)
     rows, _, samples = frame.shape
-    if frame.marker not in (*_PROBE_ROWS, _PROGRESSIVE) or samples not in (1, 3):
+    if frame.marker not in (*_BAND_ROWS, _PROGRESSIVE) or samples not in (1, 3):
         raise unsupported("a rare kind of JPEG")
     if frame.marker == _PROGRESSIVE and stream.count(_START_OF_SCAN) > _MAX_SCANS:
         raise unsupported(f"a progressive JPEG of more than {_MAX_SCANS} scans")
-    extra = _PROBE_ROWS.get(frame.marker, 0) if samples == 1 else 0
+    band = _BAND_ROWS.get(frame.marker, 0) if samples == 1 else 0
+    extra = -rows % band + 2 * band if band else 0
     space = "RGB" if samples == 3 else None
     with decoder_errors("JPEG"):
         taller = _with_rows(stream, frame, rows + extra)
         pixels = imagecodecs.jpeg8_decode(taller, colorspace=space, outcolorspace=space)
-    _check_decoded(pixels, frame)
+    _check_decoded(pixels[:rows], pixels[len(pixels) - 2 * band :], frame)
     return pixels[:rows]
 
 
@@ -88,15 +89,16 @@ def _with_rows(stream: bytes, frame: _Frame, rows: int) -> bytes:
     return b"".join((view[:at], struct.pack(">H", rows), view[at + 2 :]))
 
 
-def _check_decoded(pixels: NDArray, frame: _Frame) -> None:
+def _check_decoded(pixels: NDArray, beyond: NDArray, frame: _Frame) -> None:
     """libjpeg reports no damage: it ignores data that is left over, and paints mid-grey once data runs out.
 
-    So it is asked for a few rows too many. In a sound stream, the grey starts within those rows.
+    So it is asked for two bands `beyond` the image. In a sound stream, the grey starts within the first.
     """
-    rows, filler = frame.shape.rows, 2 ** (frame.precision - 1)
-    if (pixels[rows - 1] == filler).all() and (pixels[0] != filler).any():
+    filler = 2 ** (frame.precision - 1)
+    ending = (pixels[-1, -16:], beyond[0]) if len(beyond) else (pixels[-1],)
+    if all((part == filler).all() for part in ending) and (pixels[0] != filler).any():
         raise truncated("the JPEG stream ends before the image does")
-    if len(pixels) > rows and (pixels[-1] != filler).any():
+    if (beyond[-1:] != filler).any():
         raise corrupt("the JPEG stream goes on after the image ends")
-    if frame.marker == _LOSSLESS and int(pixels[:rows].max()).bit_length() > frame.precision:
+    if frame.marker == _LOSSLESS and int(pixels.max()).bit_length() > frame.precision:
         raise corrupt(f"the JPEG stream gives values beyond its {frame.precision} bits")

@@ -7,6 +7,9 @@ from pathlib import Path
 import data_store
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, dcmread
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 from pydicom.uid import ComputedRadiographyImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from cxr_pacs.imaging.resample import area_average
@@ -71,6 +74,15 @@ def chest(**attributes):
 
 def leg(**attributes):
     return radiograph(film_pixels(LEG), **{"BodyPartExamined": "LEG", "ViewPosition": "AP"} | attributes)
+
+
+def sloppy(dataset, **values):
+    """A copy with the given bytes as values, which pydicom would refuse or repair."""
+    dataset = dcmread(io.BytesIO(to_bytes(dataset)))
+    for keyword, value in values.items():
+        tag, value = Tag(keyword), value + b" " * (len(value) % 2)
+        dataset[tag] = RawDataElement(tag, dictionary_VR(tag)[:2], len(value), value, 0, False, True)
+    return dataset
 
 
 def to_bytes(dataset):
