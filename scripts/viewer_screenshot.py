@@ -1,6 +1,6 @@
 """Open a processed study in OHIF, check that both results show, and save docs/img/viewer.jpg.
 
-    python scripts/viewer_screenshot.py
+    python -m scripts.viewer_screenshot
 
 Needs the `test` extra, and Orthanc, its DICOMweb plugin, Chromium and npm. The browser reaches only the
 Orthanc that this script starts.
@@ -9,18 +9,13 @@ Orthanc that this script starts.
 import argparse
 import json
 import shutil
-import socket
 import subprocess
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import data_store
-import httpx
 from playwright.sync_api import Page, Route, sync_playwright
 from pydicom import dcmread
 
@@ -28,9 +23,10 @@ from cxr_pacs.inference.assessor import Assessor
 from cxr_pacs.reporting.content import Kind, Reference, ReportedImage, StudyReport
 from cxr_pacs.reporting.reading import read_report
 from cxr_pacs.reporting.results import build_results
+from tests.support.radiographs import CHEST
+from tests.support.servers import Orthanc
 
 OHIF = "@ohif/app@3.12.10"
-CHEST = Path(data_store.__file__).parent / "data" / "RG1_UNCR.dcm"
 DICOMWEB_PLUGIN = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -68,21 +64,6 @@ def fetch_ohif(folder: Path) -> Path:
     with tarfile.open(next(folder.glob("*.tgz"))) as package:
         package.extractall(folder, filter="data")
     return folder / "package" / "dist"
-
-
-@contextmanager
-def orthanc(folder: Path) -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {"HttpPort": port, "DicomServerEnabled": False, "Plugins": [DICOMWEB_PLUGIN]}
-    (folder / "orthanc.json").write_text(json.dumps(settings))
-    command = [shutil.which("Orthanc") or "/usr/sbin/Orthanc", "orthanc.json"]
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=httpx.HTTPTransport(retries=7))
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as server, client:
-        try:
-            yield client
-        finally:
-            server.terminate()
 
 
 def serve(route: Route, origin: str, ohif: Path) -> None:
@@ -140,10 +121,13 @@ def main() -> None:
     image = ReportedImage(reference, Assessor(pictures=True).assess(CHEST))
     results = build_results(StudyReport(CHEST, (image,)), list(Kind))
     summary = read_report(results[0].data).summary
-    with tempfile.TemporaryDirectory() as folder, orthanc(Path(folder)) as pacs:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Orthanc(Path(folder), Plugins=[DICOMWEB_PLUGIN], DicomServerEnabled=False) as pacs,
+    ):
         for data in (CHEST.read_bytes(), *(result.data for result in results)):
-            pacs.post("/instances", content=data, timeout=60).raise_for_status()
-        origin = str(pacs.base_url).rstrip("/")
+            pacs.upload(data)
+        origin = f"http://127.0.0.1:{pacs.http_port}"
         url = f"{origin}/viewer?StudyInstanceUIDs={header.StudyInstanceUID}"
         photograph(url, origin, arguments.ohif or fetch_ohif(Path(folder)), summary, arguments.output)
     print(summary, arguments.output, sep="\n")

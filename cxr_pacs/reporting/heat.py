@@ -12,7 +12,6 @@ COLOURS: tuple[Colour, ...] = ((255, 176, 0), (86, 200, 255), (255, 140, 200), (
 #: The outline is where a map falls to half of its peak.
 _EDGE = 128
 _OPACITY = [0 if level < _EDGE else 20 + (level - _EDGE) * 70 // (255 - _EDGE) for level in range(256)]
-_LINE = 2
 
 
 def draw_heat_maps(film: Image.Image, maps: Sequence[tuple[list[list[float]], int, Colour]]) -> None:
@@ -42,13 +41,16 @@ def _tint(film: Image.Image, levels: Image.Image, colour: Colour) -> None:
     region = levels.resize((max(right - left, 1), max(bottom - top, 1)), Image.Resampling.BICUBIC, cells)
     film.paste(colour, (left, top), region.point(_OPACITY))
     inside = np.asarray(region) >= _EDGE
-    outline = np.zeros_like(inside)
-    outline[_LINE:] = inside[_LINE:] != inside[:-_LINE]
-    outline[:, _LINE:] |= inside[:, _LINE:] != inside[:, :-_LINE]
-    # A dark edge keeps the line visible over bone and the heart.
-    mask = Image.fromarray(outline)
-    film.paste((0, 0, 0), (left + 1, top + 1), mask)
-    film.paste(colour, (left - 1, top - 1), mask)
+    # A dark edge on both sides keeps the line visible over bone and the heart.
+    for ink, reach in (((0, 0, 0), 3), (colour, 1)):
+        film.paste(ink, (left, top), _outline(inside, reach))
+
+
+def _outline(inside: np.ndarray, reach: int) -> Image.Image:
+    line = np.zeros_like(inside)
+    line[reach:-reach] = inside[2 * reach :] != inside[: -2 * reach]
+    line[:, reach:-reach] |= inside[:, 2 * reach :] != inside[:, : -2 * reach]
+    return Image.fromarray(line)
 
 
 def _free_place(film: Image.Image, heat: np.ndarray, taken: list[tuple[int, int]]) -> tuple[int, int]:

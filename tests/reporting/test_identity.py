@@ -14,6 +14,7 @@ from cxr_pacs.reporting.identity import Identity
 from cxr_pacs.reporting.reading import read_report
 from cxr_pacs.reporting.transcode import TRANSFER_SYNTAXES, acceptable_classes, transcode
 from tests.support.reports import CHARACTER_SETS, HEADER, LATERAL, analyzed, parsed, results, write_source
+from tests.support.servers import Orthanc
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom.charset")
 
@@ -42,6 +43,17 @@ def test_identifiers_keep_their_bytes_and_their_declaration(tmp_path, case):
         assert [dataset.get_item(keyword).value.rstrip(b" ") for keyword in IDENTIFIERS] == [value] * 5
         assert dataset.get("SpecificCharacterSet") == dcmread(source).get("SpecificCharacterSet")
         assert dataset.StudyInstanceUID == HEADER["StudyInstanceUID"]
+
+
+def test_orthanc_files_each_result_under_its_sources_patient(tmp_path):
+    with Orthanc(tmp_path / "orthanc") as pacs:
+        for case, (declared, value) in (CHARACTER_SETS | MISLABELLED).items():
+            for keywords in (IDENTIFIERS, ["PatientName"]):
+                values = {"SpecificCharacterSet": declared, **dict.fromkeys(keywords, value)}
+                source = write_source(tmp_path, **values)
+                study = pacs.upload(source.read_bytes())  # a hash of the decoded patient ID and the study UID
+                found = results(source, analyzed(picture=None))
+                assert [pacs.upload(result.data) for result in found] == [study], case
 
 
 @pytest.mark.parametrize("name", ["chrH31", "chrH32", "chrI2", "chrRuss", "chrX1", "chrX2", "chrArab"])
