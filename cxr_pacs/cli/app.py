@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cxr_pacs import DISCLAIMER
-from cxr_pacs.cli import analyze, demo, model, serve
+from cxr_pacs.cli import analyze, demo, model, results, serve, status
 from cxr_pacs.errors import UserError
 
 app = typer.Typer(
@@ -18,7 +18,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, serve.serve, serve.listen, serve.work, serve.web):
     app.command()(command)
-app.command()(analyze.analyze)
+for command in (analyze.analyze, results.results, status.status):
+    app.command()(command)
 app.add_typer(model.app, name="model")
 
 
