@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class ResultFolder:
             raise UserError(f"The folder {folder} could not be made: {error.strerror}.") from None
         self._places = {path: _place(path) for path in paths}
         self._awaited = Counter(place[0] for path in paths if (place := self._places[path]))
-        self._studies: defaultdict[Hashable, list[tuple[Path, ReportedImage]]] = defaultdict(list)
+        self._studies: defaultdict[str, list[tuple[Path, ReportedImage]]] = defaultdict(list)
         self._files = 0
         self._without_study = 0
 
@@ -55,7 +55,7 @@ class ResultFolder:
             lines.append(f"No SR for {images}: an SR needs a DICOM file with a usable study and patient.")
         return "\n".join(lines)
 
-    def _add(self, path: Path, study: Hashable, image: ReportedImage) -> None:
+    def _add(self, path: Path, study: str, image: ReportedImage) -> None:
         self._studies[study].append((path, image))
         if len(self._studies[study]) == self._awaited[study]:
             self._write_study(self._studies.pop(study))
@@ -96,7 +96,7 @@ class ResultFolder:
         self._files += 1
 
 
-def _place(path: str) -> tuple[Hashable, Reference] | None:
+def _place(path: str) -> tuple[str, Reference] | None:
     """Whose study a file belongs to, and where in it; None if it doesn't say."""
     try:
         with open_image(path) as image:
@@ -109,4 +109,4 @@ def _place(path: str) -> tuple[Hashable, Reference] | None:
     reference = Reference(
         text(header, "SeriesInstanceUID"), sop_class(header), text(header, "SOPInstanceUID")
     )
-    return tuple(identity.get(keyword) for keyword in _STUDY_KEYS), reference
+    return repr([identity.get(keyword) for keyword in _STUDY_KEYS]), reference

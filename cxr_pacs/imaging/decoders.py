@@ -5,13 +5,13 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import pairwise
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.encaps import generate_fragments
 
 from cxr_pacs.imaging.errors import corrupt, decoder_errors, truncated, unsupported
 from cxr_pacs.imaging.header import Header, meta_text, number
@@ -20,6 +20,7 @@ from cxr_pacs.imaging.jpeg2000 import Codestream
 from cxr_pacs.imaging.layout import Layout
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_ITEM_TAG = b"\xfe\xff\x00\xe0"
 _MAX_FRAGMENTS = 100_000
 # "" is a file without a meta header, whose encoding the parser has worked out.
 _NATIVE = frozenset({"", *uid.UncompressedTransferSyntaxes})
@@ -86,10 +87,18 @@ def _is_padding(surplus: int, rows: int, row_bytes: int) -> bool:
 
 def _frame(header: Header) -> bytes:
     """The fragments after the offset table, joined (PS3.5 A.4)."""
-    try:
-        return b"".join(islice(generate_fragments(io.BytesIO(header.stream.read())), 1, _MAX_FRAGMENTS))
-    except (ValueError, struct.error):
-        raise corrupt("its fragments are not laid out as the transfer syntax requires") from None
+    stream, start = header.stream, header.stream.tell()
+    end = stream.seek(0, io.SEEK_END)
+    stream.seek(start)
+    fragments: list[bytes] = []
+    while (item := stream.read(8)).startswith(_ITEM_TAG) and len(fragments) < _MAX_FRAGMENTS:
+        length = int.from_bytes(item[4:], "little")
+        if length > end - stream.tell():
+            raise truncated("the file ends within a fragment")
+        fragments.append(stream.read(length))
+    if len(fragments) < 2:
+        raise corrupt("it is not in the fragments that the transfer syntax requires")
+    return b"".join(fragments[1:])
 
 
 def _decode_rle(stream: bytes, layout: Layout) -> NDArray:
@@ -100,13 +109,15 @@ def _decode_rle(stream: bytes, layout: Layout) -> NDArray:
     if count != samples * width:
         raise corrupt(f"it has {count} RLE segments where the header calls for {samples * width}")
     planes = np.zeros((samples, rows * columns), f"u{width}")
+    # Two bytes more, for encoders that pad a segment before packing it.
+    buffer = np.empty(rows * columns + 2, np.uint8)
     for index, (start, end) in enumerate(pairwise([*offsets[:count], len(stream)])):
+        packed: Any = memoryview(stream)[start:end]
         with decoder_errors("RLE"):
-            segment = imagecodecs.packbits_decode(stream[start:end], out=rows * columns + 2)
-        if len(segment) < rows * columns:
-            raise truncated("an RLE segment ends before the image does")
+            if len(imagecodecs.packbits_decode(packed, out=buffer.data)) < rows * columns:
+                raise truncated("an RLE segment ends before the image does")
         planes[index // width] <<= 8
-        planes[index // width] |= np.frombuffer(segment, np.uint8, rows * columns)
+        planes[index // width] |= buffer[:-2]
     return planes.reshape(rows, columns) if samples == 1 else planes.T.reshape(layout.shape)
 
 

@@ -86,7 +86,8 @@ def _from_dicom(header: Header, least_side: int | None) -> Radiograph:
         raise unsupported("several frames")
     decoded = decode(header, declared, least_side if tolerates_blending(dataset) else None)
     words, layout = decoded.words, decoded.layout
-    if words.ndim == 3:
-        words = grey_channel(words, layout.bits_stored)
     hidden = hidden_pixels(dataset, layout.shape, decoded.step)
+    if words.ndim == 3:
+        # Three samples are ready to be shown. Any window beside them is left over from their source.
+        words, dataset = grey_channel(words, layout.bits_stored), Dataset()
     return Radiograph(dicom_grey(words, layout, dataset, hidden), layout.shape[:2], decoded.step)

@@ -70,12 +70,14 @@ class Assessor:
     def assess_many(self, paths: Iterable[Path | str]) -> Iterator[Assessment]:
         """In order, and only a few files ahead of the caller, so that memory stays level."""
         ahead = self.batch_size + 2 * self._decoders
-        if self.batch_size == 1:
+        if self.batch_size > 1:
+            prepared = _in_parallel(self._prepare, paths, self._decoders, ahead)
+            while batch := list(islice(prepared, self.batch_size)):
+                yield from self._finish(batch)
+        elif self._decoders > 1:
             yield from _in_parallel(self.assess, paths, self._decoders, ahead)
-            return
-        prepared = _in_parallel(self._prepare, paths, self._decoders, ahead)
-        while batch := list(islice(prepared, self.batch_size)):
-            yield from self._finish(batch)
+        else:
+            yield from map(self.assess, paths)
 
     def _prepare(self, path: Path | str) -> Assessment | _Chest:
         dataset = Dataset()

@@ -96,6 +96,11 @@ def test_a_coloured_marker_leaves_a_picture_grey_and_a_heat_map_does_not(read, l
     assert raised.value.fault is Fault.COLOUR
 
 
+def test_a_window_on_rgb_is_ignored(levels):
+    image = radiograph(np.dstack([BYTES] * 3), WindowCenter=2048, WindowWidth=4096)
+    assert_allclose(levels(image), BYTES / 255)
+
+
 def test_what_cannot_be_opened_says_why_without_its_name(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for name, cause in (("Doe", "No such file"), ("pipe", "not a regular file"), ("", "not a regular file")):

@@ -200,9 +200,9 @@ def test_batches_and_parallel_decoders_change_nothing(assessor, tmp_path, batch_
         assert not result.findings or largest_difference(result, expected) < 1e-4
 
 
-def test_files_are_read_only_a_little_ahead(assessor, tmp_path):
+def test_files_are_read_only_a_little_ahead(tmp_path):
     numbers = count()
-    results = assessor.assess_many(tmp_path / str(number) for number in numbers)
+    results = Assessor(device="cpu", decoders=2).assess_many(tmp_path / str(number) for number in numbers)
     assert next(results).status is Status.FAILED
     assert next(numbers) < 10
 
