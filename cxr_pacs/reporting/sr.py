@@ -44,7 +44,7 @@ def _document() -> Template:
         coding_schemes=[scheme],
         **instances.COMMON_ARGUMENTS,
     )
-    return Template(document)
+    return Template(document, without=["ContributingEquipmentSequence"])
 
 
 def _content(report: StudyReport) -> Iterator[bytes]:
