@@ -1,5 +1,6 @@
-"""`cxr-pacs model train`, `adapt` and `import`: the commands that make new weights."""
+"""`cxr-pacs model train`, `combine`, `adapt` and `import`: the commands that make new weights."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -41,6 +42,33 @@ def train(
 
     recipe = Recipe(epochs, minutes, size, batch_size, learning_rate, validation_share, seed)
     print_saved(train(cases, recipe, out, name, shared.hardware(device, threads)))
+
+
+def combine(
+    data: shared.Data,
+    out: shared.Out,
+    models: Annotated[
+        list[Path], Option("--model", metavar="DIR", help="A trained bundle. Give two or more.")
+    ],
+    name: shared.Name = "chestnet",
+    uncertain: shared.Uncertain = "ones",
+    only: shared.Only = None,
+    images: shared.Images = None,
+    ignored: shared.Ignored = None,
+    threads: shared.Threads = None,
+) -> None:
+    """Average networks that were trained on the same data with different seeds."""
+    from cxr_pacs.inference.bundle import Bundle
+    from cxr_pacs.training.datasets import Purpose, Reading, read_cases
+
+    bundles = [Bundle.load(model) for model in models]
+    reading = Reading(uncertain, only, images, bundles[0].manifest.findings, ignored or ())
+    with shared.extra("torch"):
+        from cxr_pacs.training.train import combine
+
+    print_saved(
+        combine(bundles, read_cases(data, Purpose.LEARN, reading), out, name, shared.hardware("cpu", threads))
+    )
 
 
 def adapt(

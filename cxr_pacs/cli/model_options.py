@@ -36,7 +36,7 @@ Ignored = Annotated[
 Sensitivity = Annotated[float | None, Option(help="Set thresholds to this sensitivity, such as 0.9.")]
 Specificity = Annotated[float | None, Option(help="Set thresholds to this specificity, such as 0.95.")]
 Threads = Annotated[int | None, Option(min=1, max=256, help="CPU threads. [default: one per core, up to 16]")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides the split, and every other random choice.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides every random choice.")]
 
 
 @contextmanager

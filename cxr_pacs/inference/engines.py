@@ -44,11 +44,10 @@ class OnnxEngine:
 
 def open_engine(bundle: "Bundle", network: str, device: str, threads: int = 1) -> Engine:
     """The engine for one of a bundle's networks. Those that came from elsewhere always run on the CPU."""
-    spec = bundle.manifest.networks[network]
-    if spec.architecture == CHESTNET and resolve_device(device) == "cuda":
+    if bundle.manifest.networks[network].architecture == CHESTNET and resolve_device(device) == "cuda":
         from cxr_pacs.inference.torch_engine import TorchEngine
 
-        return TorchEngine(bundle.read(f"{network}.safetensors"), len(spec.outputs), "cuda")
+        return TorchEngine(bundle.read(f"{network}.safetensors"), "cuda")
     return OnnxEngine(bundle.read(f"{network}.onnx"), threads)
 
 

@@ -1,5 +1,9 @@
 """The classifier's network, in torch. Only training and the GPU engine import this."""
 
+from collections.abc import Iterable
+from itertools import chain
+
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -74,15 +78,23 @@ def log_mean_exp(maps: Tensor) -> Tensor:
 
 
 class Served(nn.Module):
-    """A trained network as bundles hold it, with pooled features for the heads that are fitted later."""
+    """One trained network, or the mean of several, with pooled features for heads fitted later."""
 
     OUTPUTS = ("logits", "maps", "features")
 
-    def __init__(self, network: ChestNet) -> None:
+    def __init__(self, members: Iterable[ChestNet]) -> None:
         super().__init__()
-        self.network = network
+        self.members = nn.ModuleList(members)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, maps, stages = self.network(images)
-        pooled = [pool(stage, (2, 3)) for stage in stages for pool in (torch.mean, torch.amax)]
-        return logits, maps, torch.cat([logits, *pooled], dim=1)
+        logits, maps, stages = zip(*(member(images) for member in self.members), strict=True)
+        pooled = [pool(stage, (2, 3)) for stage in chain(*stages) for pool in (torch.mean, torch.amax)]
+        return torch.stack(logits).mean(0), torch.stack(maps).mean(0), torch.cat([*logits, *pooled], dim=1)
+
+
+def load_members(weights: bytes) -> list[ChestNet]:
+    """The networks in a bundle's safetensors file."""
+    state = safetensors.torch.load(weights)
+    members = [ChestNet(len(values)) for name, values in state.items() if name.endswith(".score.bias")]
+    Served(members).load_state_dict(state)
+    return members

@@ -1,18 +1,15 @@
 """Our own network in torch, which is how it runs on a GPU."""
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from cxr_pacs.inference.networks import ChestNet, Served
+from cxr_pacs.inference.networks import Served, load_members
 
 
 class TorchEngine:
-    def __init__(self, weights: bytes, findings: int, device: str) -> None:
-        network = ChestNet(findings)
-        network.load_state_dict(safetensors.torch.load(weights))
-        self._network = Served(network).to(device).eval()
+    def __init__(self, weights: bytes, device: str) -> None:
+        self._network = Served(load_members(weights)).to(device).eval()
         self._device = device
 
     def run(self, images: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:

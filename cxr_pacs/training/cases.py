@@ -80,11 +80,17 @@ class Cases:
     def where(self, keep: NDArray[np.bool_]) -> "Cases":
         return replace(self, rows=[case for case, kept in zip(self.rows, keep, strict=True) if kept])
 
-    def held_out(self, share: float, seed: int) -> NDArray[np.bool_]:
-        """The images of `share` of the patients, chosen alike whatever the order of the rows."""
-        patients = sorted(
-            {case.patient for case in self.rows},
-            key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest(),
-        )
+    def held_out(self, share: float) -> NDArray[np.bool_]:
+        """The images of `share` of the patients: the same ones in every run, so that runs can be compared."""
+        patients = sorted({case.patient for case in self.rows}, key=_shuffled)
         chosen = set(patients[: max(1, round(share * len(patients)))])
         return np.array([case.patient in chosen for case in self.rows])
+
+    def digest(self) -> str:
+        """Tells one set of patients and labels from another, and reveals neither."""
+        rows = sorted(repr((case.patient, case.labels)) for case in self.rows)
+        return hashlib.sha256(repr((self.findings, rows)).encode()).hexdigest()[:16]
+
+
+def _shuffled(patient: str) -> bytes:
+    return hashlib.sha256(f"0 {patient}".encode()).digest()

@@ -66,13 +66,12 @@ def calibration_curves(scored: Mapping[str, Scored]) -> str:
     return _panels(list(scored), draw, "Probability", "Share positive")
 
 
-def training_curves(epochs: Sequence[Epoch]) -> str:
+def training_curves(runs: Sequence[Sequence[Epoch]]) -> str:
     figure = Figure(figsize=(11, 2.8), layout="constrained")
     curves = {"Training loss": "loss", "Validation mean AUROC": "validation_auroc", "Image size (px)": "size"}
     for axes, (title, name) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
-        axes.plot(
-            [epoch.epoch for epoch in epochs], [getattr(epoch, name) for epoch in epochs], ".-", color=INK
-        )
+        for epochs in runs:
+            axes.plot([epoch.epoch for epoch in epochs], [getattr(epoch, name) for epoch in epochs], ".-")
         axes.set_title(title, fontsize=10)
         axes.set_xlabel("Epoch")
         axes.locator_params(axis="x", integer=True)

@@ -99,7 +99,7 @@ def is_nih(table: Table) -> bool:
 
 def parse_label(cell: str) -> float:
     """1, 0, -1 for uncertain, or NaN for a label that was not looked for."""
-    if number := re.fullmatch(r"(1|0|-1)([.,]0+)?", cell):
+    if number := re.fullmatch(r"(1|0|-1)([.,]0+)?", cell.replace("\N{MINUS SIGN}", "-")):
         return float(number[1])
     if cell.casefold() not in _WORDS:
         raise ValueError(f"{cell!r} is not a label: write 1, 0, -1 for uncertain, or NA for not looked for")
@@ -108,7 +108,7 @@ def parse_label(cell: str) -> float:
 
 def parse_age(cell: str) -> float | None:
     """Years, from a number or from DICOM's form, such as 058Y."""
-    if plain(cell) in ("", "na", "n_a", "unknown"):
+    if plain(cell) in ("", "na", "n_a", "nan", "unknown"):
         return None
     if not (age := re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?) ?([YMWD]?)", cell.upper())):
         raise ValueError(f"{cell!r} is not an age in years")

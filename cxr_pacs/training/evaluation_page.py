@@ -34,7 +34,7 @@ def render_page(evaluator: Evaluator, evaluation: Evaluation) -> str:
         key: scored for key, scored in evaluator.scored.items() if scored.positives and scored.negatives
     }
     thresholds = {key: result.threshold for key, result in evaluation.findings.items()}
-    epochs = [epoch for step in evaluator.bundle.manifest.history for epoch in step.epochs]
+    runs = [step.epochs for step in evaluator.bundle.manifest.history if step.epochs]
     templates = Environment(
         loader=PackageLoader("cxr_pacs.training"), autoescape=True, undefined=StrictUndefined
     )
@@ -44,5 +44,5 @@ def render_page(evaluator: Evaluator, evaluation: Evaluation) -> str:
         disclaimer=DISCLAIMER,
         roc=charts.roc_curves(drawable, thresholds) if drawable else None,
         calibration=charts.calibration_curves(drawable) if drawable else None,
-        training=charts.training_curves(epochs) if epochs else None,
+        training=charts.training_curves(runs) if runs else None,
     )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ _TITLE_LINES = 30
 
 def plain(name: str) -> str:
     """A name without its spelling: "Pleural Effusion" and "pleural-effusion" are both "pleural_effusion"."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
 def read_lines(path: Path) -> list[str]:

@@ -22,10 +22,10 @@ NEEDS_CUDA = [
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
 def test_torch_agrees_with_onnx_runtime(device):
     bundle = Bundle.load(None)
-    size, findings = bundle.manifest.input_size, len(bundle.manifest.networks["classifier"].outputs)
+    size = bundle.manifest.input_size
     images = np.stack([read_tensor(path, size) for path in (radiographs.CHEST, radiographs.LEG)])[:, None]
     expected = open_engine(bundle, "classifier", "cpu").run(images)
-    outputs = TorchEngine(bundle.read("classifier.safetensors"), findings, device).run(images)
+    outputs = TorchEngine(bundle.read("classifier.safetensors"), device).run(images)
     assert outputs.keys() == expected.keys()
     for name, values in outputs.items():
         np.testing.assert_allclose(values, expected[name], atol=1e-4, rtol=0)

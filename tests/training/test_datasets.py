@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -137,9 +138,9 @@ def test_sources_merge_and_ignore_the_findings_that_they_lack(read, tmp_path):
     assert cases.normal.tolist() == [False, False, True, False]
 
 
-def test_the_split_keeps_patients_whole_and_follows_the_seed():
+def test_the_split_keeps_patients_whole_whatever_the_order_of_the_rows():
     cases = read_cases([labelled.chexpert_folder()], Purpose.LEARN, Reading())
-    held_out = cases.held_out(0.2, seed=0)
+    held_out = cases.held_out(0.2)
     assert held_out.sum() == 24
     assert set(cases.patients[held_out]).isdisjoint(cases.patients[~held_out])
-    assert (held_out != cases.held_out(0.2, seed=1)).any()
+    assert (replace(cases, rows=cases.rows[::-1]).held_out(0.2) == held_out[::-1]).all()
