@@ -2,15 +2,25 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cxr_pacs.errors import UserError
-from cxr_pacs.peers import AETitle, Destination, Sender
+from cxr_pacs.peers import BELOW_A_TABLE, AETitle, Destination, Host, Sender, listed, lower_case
 
 ENVIRONMENT_PREFIX = "CXR_PACS_"
 _PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_ca")
@@ -21,7 +31,7 @@ class Settings(BaseModel):
 
     pacs: tuple[Destination, ...] = Field((), description="Where results go. Their hosts may also send.")
     senders: tuple[Sender, ...] = Field((), description="Who else may send, besides loopback.")
-    host: str = Field("0.0.0.0", description="The address that the DICOM listener binds.")
+    host: Host = Field("0.0.0.0", description="The address that the DICOM listener binds.")
     port: int = Field(11112, ge=1, le=65535, description="The DICOM listener's port.")
     ae_title: AETitle = Field("CXR_PACS", description="Our AE title.")
 
@@ -32,7 +42,9 @@ class Settings(BaseModel):
     broker_url: str | None = Field(
         None, repr=False, description="A `redis://` URL. Without one, a queue in the data folder."
     )
-    retention_days: float = Field(7, ge=0, le=36500, description="How long stored images are kept.")
+    retention_days: float = Field(
+        7, ge=0, le=36500, description="Days that files are kept. 0: until their work ends."
+    )
     disk_reserve_mb: int = Field(1024, ge=0, description="Images are refused when less than this is free.")
 
     model: Path | None = Field(None, description="A bundle's folder. Without one, the shipped model.")
@@ -55,24 +67,26 @@ class Settings(BaseModel):
     tls_ca: FilePath | None = Field(None, description="Who signs peers' certificates (PEM).")
     tls_client_certificates: bool = Field(False, description="Senders need a certificate from `tls_ca`.")
 
-    web_host: str = Field("127.0.0.1", description="The address that the console binds.")
+    web_host: Host = Field("127.0.0.1", description="The address that the console binds.")
     web_port: int = Field(8080, ge=1, le=65535, description="The console's port.")
     log_format: Literal["text", "json"] = Field("text", description="`text` or `json`.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least level logged."
     )
 
-    @field_validator("pacs", "senders", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return [part for part in value.split(",") if part.strip()]
-        return [value] if isinstance(value, dict) else value
+    _listed = field_validator("pacs", "senders", mode="before")(listed)
+    _lower_case = field_validator("device", "log_format", "log_level", mode="before")(lower_case)
 
-    @field_validator("device", "log_format", "log_level", mode="before")
+    @field_validator("*", mode="before")
     @classmethod
-    def _lower_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        # `retention_days = false` would read as 0, and delete every image at once.
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("it cannot be true or false")
+        value = value.strip() if isinstance(value, str) else value
+        if info.field_name in _PATHS and isinstance(value, str | Path):
+            return _expanded(value) if value else None
+        return value
 
     @field_validator("pacs")
     @classmethod
@@ -86,6 +100,7 @@ class Settings(BaseModel):
     @field_validator("database_url")
     @classmethod
     def _known_database(cls, url: str | None) -> str | None:
+        url = url and re.sub("^postgres://", "postgresql://", url)
         if url and not url.startswith(("postgresql://", "postgresql+psycopg://", "sqlite:///")):
             raise ValueError("it must start with postgresql:// or sqlite:///")
         return url
@@ -120,6 +135,10 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except ValidationError as error:
         # Pydantic's own text quotes the value, which may hold a password.
         raise UserError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
+    except OSError as error:
+        raise UserError(
+            f"{error.filename}, named in the settings, cannot be read: {error.strerror}."
+        ) from None
 
 
 def _read_file(path: Path | str | None) -> dict[str, Any]:
@@ -133,13 +152,21 @@ def _read_file(path: Path | str | None) -> dict[str, Any]:
     if len(values) < len(table):
         raise UserError(f"The settings file {path} gives one setting twice, in two spellings.")
     for name in _PATHS:
-        if isinstance(values.get(name), str):
-            values[name] = Path(path).parent / Path(values[name]).expanduser()
+        if isinstance(values.get(name), str) and values[name].strip():
+            values[name] = Path(path).parent / _expanded(values[name].strip())
     return values
+
+
+def _expanded(path: Path | str) -> Path:
+    """`Path.expanduser` raises for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _explain(problem: Any) -> str:
     name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden" and "." in name:
+        hint = f" {BELOW_A_TABLE}." if problem["loc"][-1] in Settings.model_fields else ""
+        return f"Unknown setting {name}.{hint}"
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name, Settings.model_fields, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cxr_pacs import DISCLAIMER
-from cxr_pacs.cli import analyze, demo, model, results, serve, status
+from cxr_pacs.cli import analyze, backfill, demo, doctor, forget, model, results, retry, serve, status
 from cxr_pacs.errors import UserError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
 for command in (demo.demo, serve.serve, serve.listen, serve.work, serve.web):
     app.command()(command)
 for command in (analyze.analyze, results.results, status.status):
+    app.command()(command)
+for command in (doctor.doctor, retry.retry, backfill.backfill, forget.forget):
     app.command()(command)
 app.add_typer(model.app, name="model")
 

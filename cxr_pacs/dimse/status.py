@@ -31,6 +31,6 @@ def outcome(status: int) -> Outcome:
     return Outcome.REFUSED
 
 
-def describe(status: int) -> str:
-    category, meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("unknown", ""))
+def describe(status: int, meanings: dict = STORAGE_SERVICE_CLASS_STATUS) -> str:
+    category, meaning = meanings.get(status, ("unknown", ""))
     return f"status {status:04X} ({meaning or category})"

@@ -1,12 +1,12 @@
 """Delete what is past its retention, and what a killed process left behind."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, Select, Table, exists, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, exists, or_, select
 
 from cxr_pacs.pipeline.site import Site
 from cxr_pacs.store.jobs import State, Step
-from cxr_pacs.store.tables import images, jobs, now, result_objects
+from cxr_pacs.store.tables import Priority, images, jobs, now, result_objects, studies
 
 #: Rows in one writer's turn.
 _CHUNK = 100
@@ -26,20 +26,27 @@ def settle_files(site: Site) -> None:
 def expire_files(site: Site) -> int:
     """Never a file that pending work needs. The results stay in the tables."""
     cutoff = now() - timedelta(days=site.settings.retention_days)
+    # The PACS still has what a backfill pulled, so those files go first when live images need the room.
+    spare = site.files.is_nearly_full()
     needs_images = (
         exists()
         .where(jobs.c.study_id == images.c.study_id)
         .where((jobs.c.step != Step.DELIVER) | (jobs.c.state != State.PARKED))
     )
     old_images = select(images.c.id, images.c.file, images.c.picture_file).where(
-        images.c.file.is_not(None), images.c.received_at < cutoff, ~needs_images
+        images.c.file.is_not(None), _is_due(images.c.received_at, cutoff, spare), ~needs_images
     )
     old_results = select(result_objects.c.id, result_objects.c.file).where(
         result_objects.c.file.is_not(None),
-        result_objects.c.created_at < cutoff,
+        _is_due(result_objects.c.created_at, cutoff, spare),
         ~exists().where(jobs.c.study_id == result_objects.c.study_id),
     )
     return _expire(site, images, old_images) + _expire(site, result_objects, old_results)
+
+
+def _is_due(made_at: Column, cutoff: datetime, backfill_too: bool) -> ColumnElement[bool]:
+    pulled = exists().where(studies.c.id == made_at.table.c.study_id, studies.c.priority == Priority.BACKFILL)
+    return (made_at < cutoff) | pulled if backfill_too else made_at < cutoff
 
 
 def _expire(site: Site, table: Table, expired: Select) -> int:

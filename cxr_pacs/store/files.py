@@ -14,12 +14,15 @@ from cxr_pacs.errors import UserError
 from cxr_pacs.settings import Settings
 
 _FOLDERS = [f"{number:02x}" for number in range(256)]
+_LEAST_HEADROOM = 512 * 2**20
 
 
 class FileStore:
     def __init__(self, settings: Settings) -> None:
         self.data_dir = settings.data_dir.resolve()
         self.reserve = settings.disk_reserve_mb * 2**20
+        #: Below this a backfill gives way, so that the room above the reserve stays for live images.
+        self.low_water = self.reserve + max(self.reserve, _LEAST_HEADROOM)
         self._root = self.data_dir / "files"
         self._markers = self.data_dir / "unsettled"
 
@@ -36,11 +39,17 @@ class FileStore:
         except OSError as error:
             raise UserError(f"The data folder {self.data_dir} cannot be used: {error.strerror}.") from None
 
+    def exists(self) -> bool:
+        return self._root.is_dir()
+
     def path(self, name: str) -> Path:
         return self._root / name[:2] / name
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.data_dir).free
+
+    def is_nearly_full(self) -> bool:
+        return self.free_bytes() < self.low_water
 
     def check_reserve(self) -> None:
         if self.free_bytes() < self.reserve:
