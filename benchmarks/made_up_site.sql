@@ -7,8 +7,11 @@
   ({{ mixed }} * {{ mixed }} % 1000003 * 7577 % 1000003 / 1000003.0)
 {%- endmacro %}
 
+{#- Studies arrive with a weekly rhythm. #}
 {% macro at(later=0) %}
-  {%- set moment = "%f + n * %f + %s" % (start, step, later) -%}
+  {%- set week = (604800 / step) | int + 1 -%}
+  {%- set phase = "((%d - n) %% %d / %d.0)" % (count, week, week) -%}
+  {%- set moment = "%f + n * %f - 150000 * %s * (1 - %s) + %s" % (start, step, phase, phase, later) -%}
   {% if sqlite %}strftime('%Y-%m-%d %H:%M:%f000', {{ moment }}, 'unixepoch')
   {% else %}to_timestamp({{ moment }}){% endif %}
 {%- endmacro %}

@@ -45,7 +45,7 @@ def print_table(results: Iterator[Result], finding: str | None) -> None:
     rows = (_table_row(result, finding) for result in results)
     first = list(islice(rows, _ROWS_FOR_WIDTHS))
     if not first:
-        print("No results match.")
+        print("No results match." + (" A finding that is not assessed never does." if finding else ""))
         return
     widths = [max(map(cell_len, column)) for column in zip(_HEADINGS, *first, strict=True)]
     for row in chain([_HEADINGS], first, rows):

@@ -1,18 +1,23 @@
 """`cxr-pacs results`."""
 
-import os
-import pwd
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date
 from enum import StrEnum
-from typing import Annotated, Any
+from io import TextIOWrapper
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import BadParameter, Option
 
 from cxr_pacs import DISCLAIMER
 from cxr_pacs.cli import options
-from cxr_pacs.cli.dates import parse_date
+from cxr_pacs.cli.site import user_name
+from cxr_pacs.cli.written_dates import parse_written_date
+from cxr_pacs.errors import UserError
+
+if TYPE_CHECKING:
+    from cxr_pacs.store.database import Database
+    from cxr_pacs.store.results import ResultFilter
 
 
 class Format(StrEnum):
@@ -29,14 +34,14 @@ class ImageStatus(StrEnum):
 
 
 def _day(flag: str, text: str) -> Any:
-    return Option(flag, parser=parse_date, metavar="DATE", help=text)
+    return Option(flag, parser=parse_written_date, metavar="DATE", help=text)
 
 
 def _probability(text: str) -> float:
-    value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    if not 0 <= value <= 1:
-        raise BadParameter("a probability is from 0 to 1, such as 0.8 or 80%.")
-    return value
+    with suppress(ValueError):
+        if 0 <= (value := float(text[:-1]) / 100 if text.endswith("%") else float(text)) <= 1:
+            return value
+    raise BadParameter("a probability is from 0 to 1, such as 0.8 or 80%.")
 
 
 def _bound(text: str) -> Any:
@@ -69,34 +74,26 @@ def results(
     config: options.Config = None,
 ) -> None:
     """Print stored results, one per image, oldest first."""
-    from cxr_pacs.cli import result_formats
-    from cxr_pacs.errors import UserError
     from cxr_pacs.settings import load_settings
-    from cxr_pacs.store import audit, views
     from cxr_pacs.store.database import PASSING_FAULTS, describe_fault
-    from cxr_pacs.store.results import ResultFilter, findings_among, stream
+    from cxr_pacs.store.results import ResultFilter
     from cxr_pacs.store.schema import open_database
 
-    views.check_period(study_from, study_to)
-    views.check_period(received_from, received_to)
+    wanted = ResultFilter(
+        study_from=study_from,
+        study_to=study_to,
+        received_from=received_from,
+        received_to=received_to,
+        patient=patient,
+        accession=accession,
+        status=status,
+        finding=finding,
+        min_probability=min_probability,
+        max_probability=max_probability,
+    )
     with closing(open_database(load_settings(config, data_dir=data_dir))) as database:
         try:
-            with database.read() as connection:
-                key = None if finding is None else views.finding_key(connection, finding)
-                wanted = ResultFilter(
-                    *(study_from, study_to, received_from, received_to),
-                    *(patient, accession, status, key, min_probability, max_probability),
-                )
-                columns = findings_among(connection, wanted) if form == Format.CSV else []
-            with database.write() as connection:
-                audit.record(connection, audit.Action.EXPORT, _user(), None, wanted.describe(form))
-            if form == Format.CSV:
-                result_formats.print_csv(stream(database, wanted), columns)
-            elif form == Format.JSON:
-                result_formats.print_json(stream(database, wanted))
-            else:
-                result_formats.print_table(stream(database, wanted), key)
-            sys.stdout.flush()
+            _export(database, wanted, form)
         except BrokenPipeError:
             raise  # `| head` has seen enough, and Typer ends quietly.
         except PASSING_FAULTS as error:
@@ -104,8 +101,21 @@ def results(
     print(DISCLAIMER, file=sys.stderr)
 
 
-def _user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"
+def _export(database: "Database", wanted: "ResultFilter", form: Format) -> None:
+    from cxr_pacs.cli import result_formats
+    from cxr_pacs.store import audit
+    from cxr_pacs.store.results import findings_among, stream
+
+    with database.read() as connection:
+        wanted = wanted.checked(connection)
+        columns = findings_among(connection, wanted) if form == Format.CSV else []
+    with database.write() as connection:
+        audit.record(connection, audit.Action.EXPORT, user_name(), None, wanted.describe(form))
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
+    if form == Format.CSV:
+        result_formats.print_csv(stream(database, wanted), columns)
+    elif form == Format.JSON:
+        result_formats.print_json(stream(database, wanted))
+    else:
+        result_formats.print_table(stream(database, wanted), wanted.finding)
+    sys.stdout.flush()

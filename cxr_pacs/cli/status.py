@@ -1,14 +1,13 @@
 """`cxr-pacs status`."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cxr_pacs.cli import options
-from cxr_pacs.errors import UserError
+from cxr_pacs.cli.site import database_of
 
 if TYPE_CHECKING:
     from cxr_pacs.store.health import Destination, Health
@@ -24,16 +23,11 @@ def status(
 
     from cxr_pacs.cli.result_formats import printable
     from cxr_pacs.settings import load_settings
-    from cxr_pacs.store.database import PASSING_FAULTS, describe_fault
     from cxr_pacs.store.health import Health, health
-    from cxr_pacs.store.schema import open_database
 
     settings = load_settings(config, data_dir=data_dir)
-    try:
-        with closing(open_database(settings)) as database, database.read() as connection:
-            state = health(connection, settings)
-    except PASSING_FAULTS as error:
-        raise UserError(f"The status could not be read: {describe_fault(error)}") from None
+    with database_of(settings) as database, database.read() as connection:
+        state = health(connection, settings)
     if as_json:
         print(TypeAdapter(Health).dump_json(state).decode())
         return
@@ -53,8 +47,8 @@ def _sections(state: "Health") -> Iterator[tuple[str, list[str]]]:
     yield "Processes", processes or ["none"]
     yield "Destinations", [_destination(each) for each in state.destinations] or ["none"]
     if state.disk_free_bytes is not None:
-        free, reserve = state.disk_free_bytes / 2**30, state.disk_reserve_bytes / 2**30
-        yield "Disk", [f"{free:,.1f} GiB free; images are refused below {reserve:,.1f} GiB"]
+        free, reserve = state.disk_free_bytes / 2**30, state.disk_reserve_bytes // 2**20
+        yield "Disk", [f"{free:,.1f} GiB free; images are refused below {reserve:,} MiB"]
 
 
 def _destination(each: "Destination") -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from cxr_pacs.store import results, views
 from cxr_pacs.store.audit import Action
 from cxr_pacs.store.jobs import State
-from cxr_pacs.store.tables import audit, deliveries, images, jobs, result_objects, studies
+from cxr_pacs.store.tables import audit, deliveries, destinations, images, jobs, result_objects, studies
 
 #: A CT study has thousands of images, and as many events.
 MOST_SHOWN = 200
@@ -111,7 +111,9 @@ def _deliveries(connection: Connection, study_id: int) -> list[Delivery]:
 
 
 def _unfinished(connection: Connection, study_id: int) -> list[Work]:
-    query = select(jobs).where(jobs.c.study_id == study_id).order_by(jobs.c.id).limit(MOST_SHOWN)
+    # A delivery to a destination that is down has not been tried, so the reason is the destination's.
+    outage = select(destinations.c.error).where(destinations.c.name == jobs.c.lane).scalar_subquery()
+    query = select(jobs, outage.label("outage")).where(jobs.c.study_id == study_id).order_by(jobs.c.id)
     return [
         Work(
             step=row.step,
@@ -121,7 +123,7 @@ def _unfinished(connection: Connection, study_id: int) -> list[Work]:
             due_at=datetime.fromtimestamp(row.due_at, UTC)
             if row.state == State.WAITING and row.due_at
             else None,
-            error=row.error,
+            error=row.error or row.outage,
         )
-        for row in connection.execute(query)
+        for row in connection.execute(query.limit(MOST_SHOWN))
     ]

@@ -11,12 +11,12 @@ from cxr_pacs.inference.assessment import Assessment, Status
 from cxr_pacs.store import assessments
 from cxr_pacs.store.database import Database
 from cxr_pacs.store.tables import PENDING, images, scores, studies
-from cxr_pacs.store.views import received
+from cxr_pacs.store.views import check_period, finding_key, received
 
 _STUDIES_AT_ONCE = 200
 _IMAGES_AT_ONCE = 500
 _OF_STUDY = ("study_instance_uid", "accession_number", "patient_id", "patient_name", "study_date")
-_OF_IMAGE = ("sop_instance_uid", "study_id", "modality", "scanner", "received_at", "finished_at")
+_OF_IMAGE = ("sop_instance_uid", "uid_conflict", "modality", "scanner", "received_at", "finished_at")
 _IMAGE_ORDER = (studies.c.received_at, studies.c.id, images.c.id)
 _UNASSESSED = Assessment(Status.SKIPPED).as_json() | {"status": PENDING}
 
@@ -37,6 +37,12 @@ class ResultFilter:
     finding: str | None = None
     min_probability: float | None = None
     max_probability: float | None = None
+
+    def checked(self, connection: Connection) -> "ResultFilter":
+        """With the finding's key for its name. Refuses what could never match."""
+        check_period(self.study_from, self.study_to)
+        check_period(self.received_from, self.received_to)
+        return self if self.finding is None else replace(self, finding=finding_key(connection, self.finding))
 
     def describe(self, form: str) -> str:
         """For the audit trail, so without the values, which may name a patient."""
@@ -83,6 +89,7 @@ def as_results(connection: Connection, rows: Sequence[Row]) -> list[Result]:
     assessed = assessments_of(connection, rows)
     return [
         {name: getattr(row, name) for name in _OF_IMAGE + _OF_STUDY}
+        | {"study_id": row.study_id, "image_id": row.id}
         | (assessed[row.id].as_json() if row.id in assessed else _UNASSESSED)
         for row in rows
     ]

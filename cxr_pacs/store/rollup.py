@@ -75,9 +75,11 @@ def _follow_audit(database: Database) -> bool:
 
 def _days_touched(connection: Connection, after: int, end: int) -> set[date]:
     entries = (audit.c.id > after) & (audit.c.id <= end)
-    changed = select(audit.c.study_id).where(entries, audit.c.action.not_in([Action.VIEW, Action.EXPORT]))
-    arrival = select(func.date(studies.c.received_at, type_=Date)).where(studies.c.id.in_(changed))
-    touched = set(connection.scalars(arrival.distinct()))
+    changes = audit.c.action.not_in([Action.VIEW, Action.EXPORT])
+    # A look-up for each entry. Given a join, PostgreSQL reads every study.
+    arrival = select(func.date(studies.c.received_at, type_=Date)).where(studies.c.id == audit.c.study_id)
+    arrivals = select(arrival.scalar_subquery()).select_from(audit).where(entries, changes)
+    touched = set(filter(None, connection.scalars(arrivals.distinct())))
     # An erased study has no row left to give its day. A day's range of ids does.
     erasures = entries & (audit.c.action == Action.ERASURE)
     if erased := connection.scalars(select(audit.c.study_id).where(erasures)).all():
@@ -91,9 +93,9 @@ def _days_touched(connection: Connection, after: int, end: int) -> set[date]:
 
 def _recount(database: Database, row: Row) -> None:
     with database.read() as connection:
-        tally = count_day(connection, row.day)
         ids = select(func.min(studies.c.id + 0), func.max(studies.c.id + 0))  # Or the planner walks every id.
         first, last = connection.execute(ids.where(*received(row.day, row.day))).one()
+        tally = count_day(connection, row.day)
     saving = days.update().where(days.c.day == row.day, days.c.counted == row.counted)
     values = {
         "counted": row.changed,

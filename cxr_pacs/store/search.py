@@ -13,8 +13,9 @@ from cxr_pacs.store import views
 from cxr_pacs.store.jobs import State, Step
 from cxr_pacs.store.tables import SUPERSEDED, images, jobs, studies
 
-#: No index holds the flags, so one page of a search by finding alone looks at no more studies than this.
-HORIZON = 100_000
+#: A search by finding, or by a name that more than COMMON studies have, walks back from the newest study.
+#: One page looks at no more than HORIZON of them.
+HORIZON, COMMON = 50_000, 10_000
 _SHORTEST_NAME = 3
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,7 +23,6 @@ _ORDER = (studies.c.received_at, studies.c.id)
 _NEWEST_FIRST = select(*_ORDER).order_by(*(column.desc() for column in _ORDER))
 
 _Text = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f]*$")]
-_Place = tuple[datetime, int]
 
 
 class Search(BaseModel):
@@ -59,19 +59,23 @@ class Page:
 
 def search(connection: Connection, wanted: Search) -> Page:
     views.check_period(wanted.received_from, wanted.received_to)
-    period = _NEWEST_FIRST.where(*_period(wanted))
-    query, edge = period, None
+    query = period = _NEWEST_FIRST.where(*_period(wanted))
     if wanted.finding:
         key = views.finding_key(connection, wanted.finding)
         query = query.where(("," + studies.c.flagged + ",").contains(f",{key},", autoescape=True))
-        if not wanted.q and (edge := connection.execute(period.offset(HORIZON - 1).limit(1)).first()):
-            query = query.where(tuple_(*_ORDER) >= tuple(edge))
+    common, rare = _names(connection, wanted.q or "")
+    edge = None
+    if common or (wanted.finding and not wanted.q):
+        edge = connection.execute(period.offset(HORIZON - 1).limit(1)).first()
+        query = query.where(tuple_(*_ORDER) >= tuple(edge)) if edge else query
     # One query for each way to match, so that each is a walk of one index on either database.
-    places: set[_Place] = {
-        (row.received_at, row.id)
-        for way in _ways(connection, query, wanted)
-        for row in connection.execute(way.limit(wanted.limit + 1))
-    }
+    if wanted.q:
+        indexed = _narrowed(query, wanted, by_status=False)
+        ways = [way.where(match) for way in indexed for match in (*_numbers(wanted.q), *rare)]
+        ways += [way.where(match) for way in _narrowed(query, wanted) for match in common]
+    else:
+        ways = [way.where(studies.c.status != SUPERSEDED) for way in _narrowed(query, wanted)]
+    places = {tuple(row) for way in ways for row in connection.execute(way.limit(wanted.limit + 1))}
     page = sorted(places, reverse=True)[: wanted.limit]
     last = page[-1] if len(places) > wanted.limit else edge
     found = views.load_studies(connection, [study_id for _, study_id in page])
@@ -87,17 +91,15 @@ def _period(wanted: Search) -> list[ColumnElement[bool]]:
     return [*views.received(wanted.received_from, None), tuple_(*_ORDER) < place]
 
 
-def _ways(connection: Connection, query: Select, wanted: Search) -> list[Select]:
+def _narrowed(query: Select, wanted: Search, *, by_status: bool = True) -> list[Select]:
+    """By status and delivery. Unless `by_status`, the caller has a better index than the status's."""
     if wanted.delivery:
         query = query.where(studies.c.id.in_(select(jobs.c.study_id).where(_with_job(wanted.delivery))))
-    # Where there is a better index, an expression keeps SQLite off the one on the status.
-    status = studies.c.status + "" if wanted.q or wanted.delivery else studies.c.status
+    status = studies.c.status if by_status and not wanted.delivery else _unindexed(studies.c.status)
     ways = [query.where(status == wanted.status) if wanted.status else query]
     if wanted.status == Status.FAILED:
         ways.append(query.where(studies.c.id.in_(select(images.c.study_id).where(views.FAILED_IMAGE))))
-    if not wanted.q:
-        return [way.where(studies.c.status != SUPERSEDED) for way in ways]
-    return [way.where(match) for way in ways for match in _matches(connection, wanted.q)]
+    return ways
 
 
 def _with_job(delivery: str) -> ColumnElement[bool]:
@@ -106,22 +108,34 @@ def _with_job(delivery: str) -> ColumnElement[bool]:
     return (jobs.c.state != State.PARKED) & (jobs.c.step == Step.DELIVER)
 
 
-def _matches(connection: Connection, term: str) -> list[ColumnElement[bool]]:
-    matches: list[ColumnElement[bool]] = [
+def _numbers(term: str) -> list[ColumnElement[bool]]:
+    return [
         studies.c.accession_number.in_({term, term.upper()}),
         studies.c.patient_id.in_({term, term.upper()}),
         studies.c.study_instance_uid == term,
         studies.c.id.in_(select(images.c.study_id).where(images.c.sop_instance_uid == term)),
     ]
-    if len(term) < _SHORTEST_NAME:
-        return matches
+
+
+def _names(connection: Connection, term: str) -> tuple[list[ColumnElement[bool]], list[ColumnElement[bool]]]:
+    """Matches for common names, which a walk from the newest study finds sooner, and for rare ones."""
+    common, rare, name = [], [], studies.c.patient_name
     spellings = {term, re.sub(r"\s*,\s*", "^", term), re.sub(r"[\s,]+", "^", term)}
-    starts = {cased for each in spellings for cased in (each, each.upper(), each.title())}
-    return matches + [_name_starts(connection, start) for start in starts]
+    for start in {cased for each in spellings for cased in (each, each.upper(), each.title())}:
+        if len(start) >= _SHORTEST_NAME:
+            match = _starts(connection, name, start)
+            if connection.scalar(select(name).where(match).offset(COMMON).limit(1)):
+                common.append(_starts(connection, _unindexed(name), start))
+            else:
+                rare.append(match)
+    return common, rare
 
 
-def _name_starts(connection: Connection, start: str) -> ColumnElement[bool]:
+def _starts(connection: Connection, name: ColumnElement[str], start: str) -> ColumnElement[bool]:
     """A range of bytes, which the index serves whatever the database's collation."""
     least, below = ("~>=~", "~<~") if connection.dialect.name == "postgresql" else (">=", "<")
-    name = studies.c.patient_name
     return name.bool_op(least)(literal(start)) & name.bool_op(below)(literal(start + "\U0010ffff"))
+
+
+def _unindexed(text: ColumnElement[str]) -> ColumnElement[str]:
+    return text + ""

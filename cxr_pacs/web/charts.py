@@ -12,10 +12,11 @@ def ceiling(values: Iterable[float | None]) -> float:
 
 
 def line(values: Sequence[float | None], top: float, width: float, height: float) -> str:
-    """A path through the middle of each value's slot, broken at gaps. A lone value is a dot."""
-    steps = []
+    """A path through the middle of each value's slot, broken at gaps. A lone value is a dash."""
+    steps, padded = [], [None, *values, None]
     for index, value in enumerate(values):
         if value is not None:
             point = f"{(index + 0.5) * width / len(values):.1f} {height * (1 - value / top):.1f}"
-            steps.append(f"L{point}" if index and values[index - 1] is not None else f"M{point}h0")
+            start = f"M{point}m-4 0h8" if padded[index + 2] is None else f"M{point}"
+            steps.append(start if padded[index] is None else f"L{point}")
     return "".join(steps)

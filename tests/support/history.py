@@ -4,7 +4,6 @@ from datetime import date, timedelta
 from itertools import count
 from types import SimpleNamespace
 
-import pytest
 from sqlalchemy import select, text
 
 from cxr_pacs.pipeline import outbox, study_state
@@ -104,18 +103,3 @@ def _report(connection, job, moment, delivery, seconds):
             change = "UPDATE jobs SET state = 'parked', error = 'Refused.'"
             change = change if delivery == "parked" else "DELETE FROM jobs"
             connection.execute(text(f"{change} WHERE id = (SELECT max(id) FROM jobs)"))
-
-
-@pytest.fixture
-def history(tmp_path, database_url):
-    made = History(tmp_path / "data", database_url)
-    yield made
-    made.database.close()
-
-
-@pytest.fixture
-def sqlite_history(tmp_path):
-    """For what no database has a say in."""
-    made = History(tmp_path / "data")
-    yield made
-    made.database.close()
