@@ -1,7 +1,11 @@
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import settings
 
 from tests.support import servers
+from tests.support.bench import Bench
+from tests.support.pacs import Pacs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -17,3 +21,16 @@ def postgresql_server():
 def database_url(request):
     """None for the default, SQLite, or else the URL of an empty PostgreSQL database."""
     return None if request.param == "sqlite" else request.getfixturevalue("postgresql_server").new_database()
+
+
+@pytest.fixture
+def pacs():
+    with Pacs() as pacs:
+        yield pacs
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Starts the pipeline in this process with the given settings, and stops it after the test."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Bench(tmp_path, **settings))

@@ -29,26 +29,26 @@ class Channel(filesystem.Channel):
     def _delete(self, *args: Any, **kwargs: Any) -> None:
         """The queue is a folder that stays."""
 
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         draft = Path(self.data_folder_out, f"{os.getpid()}.part")
-        draft.write_text(json.dumps(payload))
+        draft.write_text(json.dumps(message))
         draft.rename(draft.with_name(f"{time.time_ns()}_{os.getpid()}.{queue}.msg"))
         self._doorbell.ring()
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         doorbell = self._doorbell
         for path in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
             try:
                 content = path.read_bytes()
                 path.unlink()  # Of two workers that read it, only one succeeds here.
-                payload = json.loads(content)
-                payload["properties"]["delivery_tag"], payload["body"]
+                message = json.loads(content)
+                self.Message(message, channel=self)  # Raises on a missing part.
             except FileNotFoundError:
                 continue
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, AttributeError):
                 logger.warning("Dropped a damaged message. Its work will be queued again.")
             else:
-                return payload
+                return message
         state.maybe_shutdown()
         doorbell.wait(0.25)
         raise Empty
@@ -56,4 +56,4 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
-    polling_interval = None
+    polling_interval = 0.0

@@ -1,6 +1,5 @@
 """A Celery worker with a pool of processes, each holding one copy of the model."""
 
-import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ from functools import cache
 from celery import signals
 from celery.worker import state
 
+from cxr_pacs.cores import usable_cores
 from cxr_pacs.inference.assessor import GPU_BATCH_SIZE, Assessor
 from cxr_pacs.inference.bundle import Bundle
 from cxr_pacs.inference.engines import resolve_device
@@ -33,11 +33,10 @@ class Pool:
     @classmethod
     def plan(cls, settings: Settings) -> "Pool":
         """On a GPU decoding is the limit, so one process holds the model and feeds it from many threads."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         if resolve_device(settings.device) == "cuda":
             count = settings.workers or 1
-            return cls("cuda", count, max(1, cores // count), GPU_BATCH_SIZE)
-        return cls("cpu", settings.workers or min(cores, 8), 1, _CPU_BATCH_SIZE)
+            return cls("cuda", count, max(1, usable_cores(GPU_BATCH_SIZE) // count), GPU_BATCH_SIZE)
+        return cls("cpu", settings.workers or usable_cores(), 1, _CPU_BATCH_SIZE)
 
 
 def run(settings: Settings, ready: Callable[[str], None]) -> None:

@@ -1,6 +1,5 @@
 """`cxr-pacs analyze`."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from cxr_pacs.cli import options
 from cxr_pacs.cli.image_paths import image_paths
+from cxr_pacs.cores import usable_cores
 
 _Item = TypeVar("_Item")
 
@@ -41,7 +41,7 @@ def analyze(
     assessor = Assessor(
         settings.model,
         device=settings.device,
-        decoders=settings.workers or min(os.cpu_count() or 1, 8),
+        decoders=settings.workers or usable_cores(),
         min_age=settings.min_age,
         report_tuberculosis=settings.report_tuberculosis,
         pictures=output is not None and settings.summary_image,

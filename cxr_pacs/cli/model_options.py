@@ -1,6 +1,5 @@
 """What the `model` commands share: their options, and the first steps from options to values."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from cxr_pacs.cores import usable_cores
 from cxr_pacs.errors import UserError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def hardware(device: str | None, threads: int | None) -> "Hardware":
     from cxr_pacs.training.scoring import Hardware
 
     device = resolve_device(load_settings(None, device=device).device)
-    return Hardware(device, threads or min(os.cpu_count() or 1, 16))
+    return Hardware(device, threads or usable_cores(16))
 
 
 def load_bundle(model: Path | None, config: Path | None) -> "Bundle":

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.sop_class import Verification
 
 from cxr_pacs.dimse import wire
+from cxr_pacs.dimse.contexts import VERIFICATION
 from cxr_pacs.dimse.entity import application_entity, client_tls
 from cxr_pacs.errors import UserError
 from cxr_pacs.peers import Destination
@@ -53,7 +53,7 @@ def associate(settings: Settings, peer: Destination, contexts: Sequence[Presenta
 
 
 def echo(settings: Settings, peer: Destination) -> None:
-    association = associate(settings, peer, [build_context(Verification)])
+    association = associate(settings, peer, [build_context(VERIFICATION)])
     try:
         if association.send_c_echo().get("Status") != 0:
             raise Unreachable(f"{peer} did not answer the C-ECHO with success.")

@@ -2,7 +2,8 @@
 
 from pydicom import uid
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.sop_class import Verification
+
+VERIFICATION = uid.UID("1.2.840.10008.1.1")
 
 _LOSSLESS = {
     uid.ExplicitVRLittleEndian,
@@ -32,14 +33,14 @@ def acceptable(proposals: list[PresentationContext]) -> list[PresentationContext
         if proposal.abstract_syntax and _is_served(proposal.abstract_syntax):
             best = _best_syntax(proposal.abstract_syntax, proposal.transfer_syntax)
             if best:
-                proposal.transfer_syntax = best
+                proposal.transfer_syntax = [*best]
             syntaxes.setdefault(proposal.abstract_syntax, []).extend(best)
     return [_context(sop_class, found) for sop_class, found in syntaxes.items() if found]
 
 
 def _is_served(sop_class: uid.UID) -> bool:
     is_storage = "Storage" in sop_class.name and "Commitment" not in sop_class.name
-    return sop_class == Verification or is_storage or not sop_class.keyword
+    return sop_class == VERIFICATION or is_storage or not sop_class.keyword
 
 
 def _best_syntax(sop_class: uid.UID, offered: list[uid.UID]) -> list[uid.UID]:
@@ -53,5 +54,5 @@ def _best_syntax(sop_class: uid.UID, offered: list[uid.UID]) -> list[uid.UID]:
 
 def _context(sop_class: uid.UID, syntaxes: list[uid.UID]) -> PresentationContext:
     context = PresentationContext()
-    context.abstract_syntax, context.transfer_syntax = sop_class, syntaxes
+    context.abstract_syntax, context.transfer_syntax = sop_class, [*syntaxes]
     return context

@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 #: Connections that have not yet asked for an association. One more closes the oldest.
 MAX_UNASSOCIATED = 256
+#: Four times the legal length.
+_MAX_UID = 256
 
 # Result, source and reason of an A-ASSOCIATE-RJ (PS3.8 9.3.4).
 _CALLER_NOT_RECOGNIZED = (1, 1, 3)
@@ -133,8 +135,8 @@ class Listener(ThreadedAssociationServer):
         return self._open_sink(
             StoreRequest(
                 sender=f"{_calling_title(association)}@{association.requestor.address}",
-                sop_class_uid=text(command, "AffectedSOPClassUID"),
-                sop_instance_uid=text(command, "AffectedSOPInstanceUID"),
+                sop_class_uid=text(command, "AffectedSOPClassUID")[:_MAX_UID],
+                sop_instance_uid=text(command, "AffectedSOPInstanceUID")[:_MAX_UID],
                 transfer_syntax_uid=transfer_syntax,
                 move_originator=text(command, "MoveOriginatorApplicationEntityTitle"),
             )

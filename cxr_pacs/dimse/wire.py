@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from pydicom import Dataset
 from pynetdicom import _config, evt
@@ -24,6 +24,8 @@ from pynetdicom.association import Association
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu_primitives import P_DATA
+
+from cxr_pacs.imaging.header import text
 
 logger = logging.getLogger(__name__)
 
@@ -81,15 +83,15 @@ def send_c_store(
 
 def cut(association: Association) -> None:
     """End an association now. pynetdicom's abort would wait for a stalled peer."""
-    with suppress(OSError, AttributeError):
-        socket.socket.shutdown(association.dul.socket.socket, socket.SHUT_RDWR)  # type: ignore[union-attr,arg-type]
+    with suppress(OSError, TypeError):
+        socket.socket.shutdown(cast(Any, association.dul.socket).socket, socket.SHUT_RDWR)
 
 
 class Wire:
     def __init__(self, association: Association, timeout: float, open_sink: OpenSink | None) -> None:
         self._association, self._timeout, self._open_sink = association, timeout, open_sink
         self._dul: Any = association.dul
-        self._socket: socket.socket = self._dul.socket.socket
+        self._socket: socket.socket = cast(Any, association.dul.socket).socket
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._socket.settimeout(timeout)
@@ -183,6 +185,9 @@ class Wire:
         # One deadline for the whole PDU, so that a trickle can't hold a connection for ever.
         deadline = time.monotonic() + self._timeout
         first, self._first = self._first, b""
+        if hasattr(socket, "TCP_QUICKACK") and not self._sink:
+            # DCMTK writes a PDU in two parts, and holds the second until the first is acknowledged: 40 ms.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         header = first + self._read(6 - len(first), deadline)
         kind, length = struct.unpack(">BxL", header)
         if not 1 <= kind <= 7:
@@ -238,10 +243,10 @@ class Wire:
     def _answer(self, status: int) -> None:
         dimse: Any = self._association.dimse
         request, dimse.message, self._message_bytes = dimse.message, None, 0
-        response = C_STORE()
+        response: Any = C_STORE()
         response.MessageIDBeingRespondedTo = request.command_set.MessageID
-        response.AffectedSOPClassUID = request.command_set.get("AffectedSOPClassUID")
-        response.AffectedSOPInstanceUID = request.command_set.get("AffectedSOPInstanceUID")
+        response.AffectedSOPClassUID = text(request.command_set, "AffectedSOPClassUID")
+        response.AffectedSOPInstanceUID = text(request.command_set, "AffectedSOPInstanceUID")
         response.Status = status
         dimse.send_msg(response, request.context_id)
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from cxr_pacs import PRODUCT
 from cxr_pacs.imaging.header import meta_text, number, sop_class, text
 from cxr_pacs.imaging.subject import BodyPart, age_in_years, body_part
 from cxr_pacs.inference.assessment import Assessment, Status, View
@@ -64,7 +65,9 @@ def skipped(code: Skip, reason: str, *, owes_report: bool = False) -> Assessment
 
 def never_a_radiograph(dataset: Dataset) -> Assessment | None:
     """The outcome of an object whose pixels are not worth keeping. It never owes a report."""
-    if is_ours(text(dataset, "SOPInstanceUID") or meta_text(dataset, "MediaStorageSOPInstanceUID")):
+    instance = text(dataset, "SOPInstanceUID") or meta_text(dataset, "MediaStorageSOPInstanceUID")
+    # A PACS may give our summary image a new UID. Analysing that would start a loop.
+    if is_ours(instance) or text(dataset, "Manufacturer") == PRODUCT:
         return skipped(Skip.OWN_RESULT, "This is one of cxr-pacs's own results.")
     kind, modality = sop_class(dataset), text(dataset, "Modality").upper()
     # A radiograph without an image is damaged, and must fail rather than be skipped.

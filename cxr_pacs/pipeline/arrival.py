@@ -60,8 +60,8 @@ def read_arrival(path: Path, request: StoreRequest) -> Arrival:
         "description": _text(dataset, "StudyDescription"),
     }
     image = {
-        "sop_instance_uid": _text(dataset, "SOPInstanceUID") or request.sop_instance_uid[:_MAX_TEXT],
-        "sop_class_uid": _text(dataset, "SOPClassUID") or request.sop_class_uid[:_MAX_TEXT],
+        "sop_instance_uid": _text(dataset, "SOPInstanceUID") or request.sop_instance_uid,
+        "sop_class_uid": _text(dataset, "SOPClassUID") or request.sop_class_uid,
         "series_instance_uid": _text(dataset, "SeriesInstanceUID"),
         "transfer_syntax_uid": str(request.transfer_syntax_uid),
         "modality": _text(dataset, "Modality"),

@@ -1,9 +1,7 @@
 """Success means stored: the bytes are synced and the row is committed before the sender gets its answer."""
 
 import logging
-import struct
 
-from cxr_pacs import uids
 from cxr_pacs.dimse.listener import StoreRequest
 from cxr_pacs.dimse.status import StoreStatus
 from cxr_pacs.dimse.wire import LimitExceeded
@@ -12,6 +10,7 @@ from cxr_pacs.inference.eligibility import Skip
 from cxr_pacs.pipeline.arrival import read_arrival
 from cxr_pacs.pipeline.register import register
 from cxr_pacs.pipeline.site import Site
+from cxr_pacs.reporting.encoding import file_header
 from cxr_pacs.store.database import PASSING_FAULTS, describe_fault
 from cxr_pacs.store.files import NewFile
 
@@ -30,7 +29,9 @@ class Receipt:
         try:
             site.files.check_reserve()
             self._file = site.files.new(".dcm")
-            self._file.write(_file_header(request))
+            self._file.write(
+                file_header(request.sop_class_uid, request.sop_instance_uid, request.transfer_syntax_uid)
+            )
         except OSError as fault:
             self._give_up(fault)
 
@@ -84,19 +85,3 @@ class Receipt:
         unforeseen = None if isinstance(fault, PASSING_FAULTS) else fault
         sender, cause = self._request.sender, describe_fault(fault)
         logger.error("Told %r that we are out of resources: %s", sender, cause, exc_info=unforeseen)
-
-
-def _file_header(request: StoreRequest) -> bytes:
-    """The preamble and File Meta Information (PS3.10 7.1), with the request's UIDs however odd they are."""
-    values = {
-        0x02: request.sop_class_uid,
-        0x03: request.sop_instance_uid,
-        0x10: request.transfer_syntax_uid,
-        0x12: uids.IMPLEMENTATION_CLASS_UID,
-    }
-    group = struct.pack("<HH2sxxL2s", 2, 0x01, b"OB", 2, b"\0\1")
-    for element, value in values.items():
-        encoded = value.encode("ascii", "replace")[:256]
-        padded = encoded + b"\0" * (len(encoded) % 2)
-        group += struct.pack("<HH2sH", 2, element, b"UI", len(padded)) + padded
-    return struct.pack("<128x4sHH2sHL", b"DICM", 2, 0x00, b"UL", 4, len(group)) + group

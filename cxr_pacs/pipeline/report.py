@@ -115,7 +115,7 @@ def _draft(site: Site, assessor: Assessor, study_id: int, new_files: ExitStack) 
 
 
 def _digest(rows: Sequence[Row], outcomes: Sequence[Assessment]) -> str:
-    """Chests only. If a PACS gave our summary a new UID and sent it back, it would start a loop otherwise."""
+    """Chests only, so that a screen capture which another system adds to the study gives no new report."""
     said = [
         (row.id, row.status, row.reason_code, row.model_version)
         for row, outcome in zip(rows, outcomes, strict=True)

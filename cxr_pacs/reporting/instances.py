@@ -6,7 +6,7 @@ from typing import Any
 from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage
 
-from cxr_pacs import __version__
+from cxr_pacs import PRODUCT, __version__
 from cxr_pacs.reporting import codes, sr_items, wording
 from cxr_pacs.reporting.content import Kind, Reference, ResultObject, StudyReport
 from cxr_pacs.reporting.encoding import Template, Value, file_header, item
@@ -23,8 +23,8 @@ COMMON_ARGUMENTS: dict[str, Any] = {
     "series_number": 1,
     "sop_instance_uid": _PLACEHOLDER_UID,
     "instance_number": 1,
-    "manufacturer": sr_items.PRODUCT,
-    "manufacturer_model_name": sr_items.PRODUCT,
+    "manufacturer": PRODUCT,
+    "manufacturer_model_name": PRODUCT,
     "software_versions": __version__,
     "content_qualification": "RESEARCH",
 }
@@ -83,7 +83,7 @@ def _series_number(kind: Kind, report: StudyReport, identity: Identity) -> int:
 
 def _equipment(name: str, version: str) -> bytes:
     return item(
-        Manufacturer=sr_items.PRODUCT,
+        Manufacturer=PRODUCT,
         ManufacturerModelName=name[:64],
         SoftwareVersions=version[:64],
         DeviceUID=sr_items.DEVICE_UID,

@@ -8,7 +8,7 @@ import highdicom as hd
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage
 
-from cxr_pacs import uids
+from cxr_pacs import PRODUCT, uids
 from cxr_pacs.findings import PRIVATE_SCHEME
 from cxr_pacs.inference.assessment import Status
 from cxr_pacs.reporting import codes, instances, wording
@@ -34,7 +34,7 @@ def _document() -> Template:
     root = hd.sr.ContainerContentItem(codes.TITLE, is_content_continuous=False, template_id="1500")
     root.ContentSequence = hd.sr.ContentSequence([hd.sr.TextContentItem(codes.SUMMARY, "-", items.CONTAINS)])
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(
-        PRIVATE_SCHEME, name=f"{items.PRODUCT} private codes", responsible_organization=items.PRODUCT
+        PRIVATE_SCHEME, name=f"{PRODUCT} private codes", responsible_organization=PRODUCT
     )
     document = hd.sr.Comprehensive3DSR(
         evidence=[instances.blank_image()],

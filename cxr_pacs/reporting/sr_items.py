@@ -8,7 +8,7 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import UID
 
-from cxr_pacs import __version__, uids
+from cxr_pacs import PRODUCT, __version__, uids
 from cxr_pacs.reporting import codes
 from cxr_pacs.reporting.content import Reference
 from cxr_pacs.reporting.encoding import Template, Value, item
@@ -18,7 +18,6 @@ HAS_CONCEPT_MOD = "HAS CONCEPT MOD"
 HAS_OBS_CONTEXT = "HAS OBS CONTEXT"
 INFERRED_FROM = "INFERRED FROM"
 
-PRODUCT = "cxr-pacs"
 DEVICE_UID = f"{uids.ROOT}.3"
 
 

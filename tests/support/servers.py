@@ -89,7 +89,7 @@ class Redis(Server):
 
 
 class PostgreSQL(Server):
-    def __init__(self):
+    def __init__(self, fsync="off"):
         initdb, port = needs.program("initdb"), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="postgresql-"))
         options = {"cwd": self.folder}
@@ -111,7 +111,7 @@ class PostgreSQL(Server):
         ]
         subprocess.run(creation, check=True, capture_output=True, **options)
         command = [Path(initdb).resolve().with_name("postgres"), "-D", self.folder, "-p", port]
-        super().__init__([*command, "-h", "127.0.0.1", "-k", ""], port, **options)
+        super().__init__([*command, "-h", "127.0.0.1", "-k", "", "-c", f"fsync={fsync}"], port, **options)
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
 
     def is_ready(self):
