@@ -48,7 +48,7 @@ class Query:
     def __str__(self) -> str:
         """Without the patterns, which hold parts of patients' IDs."""
         start, end = (_clock(each, ":") for each in self.seconds)
-        return f"{self.first}" if self.seconds == (0, _DAY_SECONDS) else f"{self.first} {start} to {end}"
+        return f"{self.first} {start} to {end}"
 
 
 class Survey:
@@ -65,7 +65,9 @@ class Survey:
     def studies(self, first: date, last: date) -> list[Match]:
         found: Studies = {}
         query = Query(first, last)
-        self.gaps += dict.fromkeys(map(str, self._complete(query, self._answer(query, found), found)))
+        gaps = self._complete(query, self._answer(query, found), found)
+        whole_days = {gap.first for gap in gaps if gap.seconds == query.seconds}
+        self.gaps += dict.fromkeys(str(gap.first if gap.first in whole_days else gap) for gap in gaps)
         return list(found.values())
 
     def _answer(self, query: Query, found: Studies) -> Answer:
