@@ -39,8 +39,7 @@ def forget(
     settings = load_settings(config, data_dir=data_dir)
     files = FileStore(settings)
     with database_of(settings) as database:
-        if not files.exists():
-            raise UserError(f"{files.data_dir} is not the service's data folder. Give its --data-dir.")
+        files.check_exists()
         if resumed := scrub.finish(database):
             print("An earlier erasure was interrupted. Its traces have now been removed from the database.")
         with database.read() as connection:

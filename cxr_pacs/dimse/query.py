@@ -8,7 +8,7 @@ from pynetdicom.association import Association
 from pynetdicom.status import QR_FIND_SERVICE_CLASS_STATUS, QR_MOVE_SERVICE_CLASS_STATUS
 
 from cxr_pacs.dimse import status, wire
-from cxr_pacs.dimse.connection import NothingAccepted, associate
+from cxr_pacs.dimse.connection import NothingAccepted, Unreachable, associate
 from cxr_pacs.errors import UserError
 from cxr_pacs.imaging.header import text
 from cxr_pacs.peers import Destination
@@ -36,6 +36,7 @@ class Archive:
     def __init__(self, settings: Settings, peer: Destination) -> None:
         self._settings, self.peer = settings, peer
         self._association: Association | None = None
+        self._has_answered = False
 
     def open(self) -> Association:
         if self._association and self._association.is_established and self._association.dul.is_alive():
@@ -51,7 +52,7 @@ class Archive:
         if association.rejected_contexts:
             association.release()
             raise refusal
-        self._association = association
+        self._association, self._has_answered = association, False
         return association
 
     def find(self, level: str, **keys: str) -> Answer:
@@ -96,10 +97,14 @@ class Archive:
         self._association = None
 
     def _failure(self, code: int | None, meanings: dict) -> str | None:
-        if code is None:
-            self.cut()
-            return _NO_ANSWER
-        return None if code == _SUCCESS else status.describe(code, meanings)
+        if code is not None:
+            self._has_answered = True
+            return None if code == _SUCCESS else status.describe(code, meanings)
+        self.cut()
+        # Only on a fresh association is the request itself to blame.
+        if self._has_answered:
+            raise Unreachable(f"The connection to {self.peer} was lost.")
+        return _NO_ANSWER
 
 
 def _identifier(level: str, keys: dict[str, str]) -> Dataset:

@@ -58,6 +58,7 @@ class Backfill:
         self.tally: Counter[Outcome] = Counter()
 
     def run(self, first: date, last: date) -> None:
+        self._files.check_exists()
         self._archive.open()  # At the start, a PACS that can't be reached is a mistake, not an outage.
         try:
             for start, end in _periods(first, last):

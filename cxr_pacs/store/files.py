@@ -39,8 +39,10 @@ class FileStore:
         except OSError as error:
             raise UserError(f"The data folder {self.data_dir} cannot be used: {error.strerror}.") from None
 
-    def exists(self) -> bool:
-        return self._root.is_dir()
+    def check_exists(self) -> None:
+        """With PostgreSQL, nothing else tells a command that it has the wrong folder."""
+        if not self._root.is_dir():
+            raise UserError(f"{self.data_dir} is not the service's data folder. Give its --data-dir.")
 
     def path(self, name: str) -> Path:
         return self._root / name[:2] / name

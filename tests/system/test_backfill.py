@@ -4,7 +4,11 @@ from datetime import date
 
 import pytest
 from pydicom.uid import CTImageStorage
+from typer.testing import CliRunner
 
+from cxr_pacs.cli.app import app
+from cxr_pacs.errors import UserError
+from cxr_pacs.peers import Destination
 from cxr_pacs.pipeline import backfill
 from cxr_pacs.pipeline.housekeeping import expire_files
 from cxr_pacs.pipeline.site import Site
@@ -53,7 +57,7 @@ def test_orthanc_with_a_limit_on_its_answers(serve, tmp_path, database_url):
         assert service.column("SELECT count(*) FROM studies WHERE priority = 2 AND silent") == [15]
         assert len(reports_in(orthanc)) == 1
 
-        again = service.run("backfill", "--from", "2024-03-15", "--to", "2024-04-01", "--send")
+        again = invoke(service, "--from", "2024-03-15", "--to", "2024-04-01", "--send")
         assert "1 pulled, 7 already here" in again.stdout
         service.wait_until_done()
         assert len(reports_in(orthanc)) == 2
@@ -78,8 +82,15 @@ def service(listening):
     return listening
 
 
-def pull(service, archive, *arguments):
-    return service.run("backfill", *MARCH, "--pacs", archive.address, *arguments, check=False)
+def invoke(service, *arguments):
+    """In this process, which spares each run its imports."""
+    done = CliRunner().invoke(app, ["backfill", *arguments], env=service.environment)
+    error = str(done.exception) if isinstance(done.exception, UserError) else ""
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr + error)
+
+
+def pull(service, archive):
+    return invoke(service, *MARCH, "--pacs", archive.address)
 
 
 def test_a_silent_limit_and_a_damaged_study(service):
@@ -137,7 +148,7 @@ class Watcher:
 
 def in_process(service, archive, watcher, **settings):
     settings = service.settings.model_copy(update=settings)
-    source = type(settings)(pacs=archive.address).pacs[0]
+    source = Destination.model_validate(archive.address)
     run = backfill.Backfill(settings, service.database, source, watcher, silent=True)
     run.run(date(2024, 3, 14), date(2024, 3, 15))
     return run
@@ -145,6 +156,14 @@ def in_process(service, archive, watcher, **settings):
 
 def stop(reason):
     raise Paused(reason)
+
+
+def test_todays_studies_are_pulled_only_if_their_results_are_sent(service):
+    with Archive([past(1, StudyDate=f"{date.today():%Y%m%d}")], service.port) as archive:
+        days = ("--from", "yesterday", "--to", "today", "--pacs", archive.address)
+        assert "left to come live" in invoke(service, *days).stderr and not archive.moved
+        assert "1 pulled" in invoke(service, *days, "--send").stdout
+    assert service.rows("SELECT priority, silent FROM studies") == [(2, False)]
 
 
 def test_it_waits_for_a_deep_queue(service, monkeypatch):
@@ -186,7 +205,7 @@ def test_it_outlasts_a_restart_of_the_pacs(service):
         watcher = Watcher(lambda reason: (pauses.append(reason), archive.start()))
         watcher.advanced = lambda days, tally: tally.total() == 1 and archive.stop()
         assert in_process(service, archive, watcher).tally == {"pulled": 3}
-    assert "Could not connect" in pauses[0]
+    assert archive.address in pauses[0]
 
 
 def test_studies_that_go_somewhere_else_do_not_count_as_pulled(service, pacs):
@@ -201,7 +220,7 @@ def test_it_gives_up_on_many_failures_but_gets_past_them_next_time(service, monk
     images = [past(n) for n in (5, 3, 1)]
     with Archive(images, service.port) as archive:
         archive.damaged = {each.StudyInstanceUID for each in images[:2]}
-        with pytest.raises(backfill.UserError, match="2 studies in a row failed"):
+        with pytest.raises(UserError, match="2 studies in a row failed"):
             in_process(service, archive, Watcher(stop))
         assert in_process(service, archive, Watcher(stop)).tally == {"failed": 2, "pulled": 1}
 
@@ -219,10 +238,11 @@ def test_a_pacs_that_does_not_know_us(service, pacs):
         ((*MARCH, "--ae-title", "OTHER"), "The listener runs as CXR_PACS"),
         (("--from", "2024-03-02", "--to", "2024-03-01"), "is after --to"),
         (("--from", "today"), "only with --send"),
+        (("--from", "2999-01-01", "--send"), "in the future"),
         (("--from", "0224-03-01"), "before the first radiograph"),
         (("--from", "01/02/2024"), "could be 2024-01-02 or 2024-02-01"),
     ],
 )
 def test_mistakes_are_named(service, arguments, message):
-    done = service.run("backfill", *arguments, check=False)
-    assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
+    done = invoke(service, *arguments)
+    assert done.returncode and message in done.stderr
