@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 
 class NoveltyGuard(NamedTuple):
-    """A Gaussian mixture with diagonal covariances, and an isotonic map from its log density to a probability."""
+    """A Gaussian mixture, and an isotonic map from its log density to a probability."""
 
     weights: NDArray
     means: NDArray
-    variances: NDArray
+    #: For each component, the Cholesky factor of the inverse of its covariance.
+    whiteners: NDArray
     densities: NDArray
     probabilities: NDArray
 
@@ -26,9 +27,10 @@ class NoveltyGuard(NamedTuple):
         return stream.getvalue()
 
     def log_density(self, features: NDArray) -> NDArray:
-        distances = (features[..., None, :] - self.means) ** 2 / self.variances
-        components = np.log(self.weights) - 0.5 * (distances + np.log(2 * np.pi * self.variances)).sum(-1)
-        return np.logaddexp.reduce(components, axis=-1)
+        white = (np.atleast_2d(features) - self.means[:, None]) @ self.whiteners
+        scales = np.log(self.whiteners.diagonal(axis1=1, axis2=2) / np.sqrt(2 * np.pi)).sum(1)
+        components = np.log(self.weights) + scales - 0.5 * (white**2).sum(2).T
+        return np.logaddexp.reduce(components, axis=1).reshape(features.shape[:-1])
 
     def familiarity(self, features: NDArray) -> NDArray:
         """The probability of a frontal chest, were chests and other pictures equally common."""

@@ -18,8 +18,8 @@ from cxr_pacs.inference.screen_verdict import Verdict
 
 #: The share of the grey scale that an image must span to be scored.
 _LEAST_SPAN = 0.1
-#: A chest that is called something else gets no report at all, so that takes more than even odds.
-_SURELY_OTHER = 0.8
+#: A chest that is called something else gets no report at all, so a small chance of one is enough to say so.
+_PERHAPS_FRONTAL = 0.15
 _SURELY_UPRIGHT = 0.7
 _SURELY_MIRRORED = 0.95
 
@@ -62,13 +62,15 @@ class Screen:
 
     def _refusal(self, reading: Reading, features: NDArray[np.float32]) -> Verdict | None:
         if not self._is_frontal(reading):
-            if reading.view[OTHER] >= _SURELY_OTHER:
-                return verdicts.NOT_A_CHEST
-            return verdicts.LATERAL_VIEW if reading.view[LATERAL] >= 0.5 else verdicts.VIEW_UNCLEAR
-        if self._guard.familiarity(features) < self._spec.familiar_threshold:
-            return verdicts.UNFAMILIAR
+            if reading.view.argmax() == LATERAL:
+                return verdicts.LATERAL_VIEW
+            return (
+                verdicts.VIEW_UNCLEAR if reading.view[FRONTAL] >= _PERHAPS_FRONTAL else verdicts.NOT_A_CHEST
+            )
         if reading.turns[0] * reading.negative[0] < _SURELY_UPRIGHT:
             return verdicts.POSE_UNCLEAR
+        if self._guard.familiarity(features) < self._spec.familiar_threshold:
+            return verdicts.UNFAMILIAR
         return None
 
     def _warn(self, verdict: Verdict, reading: Reading, tensor: NDArray[np.float32]) -> tuple[str, ...]:
