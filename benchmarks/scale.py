@@ -19,7 +19,7 @@ import psutil
 from sqlalchemy import text
 
 from benchmarks import made_up_site
-from cxr_pacs.store import jobs, rollup
+from cxr_pacs.store import audit, jobs, rollup
 from cxr_pacs.store.database import Database
 from cxr_pacs.store.schema import open_database
 from cxr_pacs.web.token import ensure_token
@@ -112,6 +112,12 @@ def measure_export(service: Service, rows: int) -> None:
         export.kill()
 
 
+def touch_and_roll_up(database: Database, study_id: int) -> None:
+    with database.write(durable=False) as connection:
+        audit.record(connection, audit.Action.RETRY, "benchmark", study_id, "")
+    made_up_site.roll_up(database)
+
+
 def filled(folder: Path, url: str | None, studies: int) -> Service:
     service = Service(folder, commands=["web"], database_url=url)
     service.settings.data_dir.mkdir()
@@ -125,6 +131,8 @@ def measure(service: Service, studies: int, export_rows: int) -> None:
     [first] = milliseconds(lambda: made_up_site.roll_up(database), 1)
     idle = statistics.median(milliseconds(lambda: rollup.refresh(database)))
     print(f"{'Roll-up':40}{idle:8.2f} ms when idle, {first / 1000:.0f} s from nothing")
+    recount = statistics.median(milliseconds(lambda: touch_and_roll_up(database, studies // 2)))
+    print(f"{'Roll-up of one changed day':40}{recount:8.0f} ms")
     time_dispatch(database, f"{studies:,} studies")
     time_pages(service, studies)
     measure_export(service, export_rows)

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, Select, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, exists, literal, select, tuple_
 
 from cxr_pacs.inference.assessment import Status
 from cxr_pacs.store import views
@@ -70,7 +70,7 @@ def search(connection: Connection, wanted: Search) -> Page:
         query = query.where(tuple_(*_ORDER) >= tuple(edge)) if edge else query
     # One query for each way to match, so that each is a walk of one index on either database.
     if wanted.q:
-        indexed = _narrowed(query, wanted, by_status=False)
+        indexed = _narrowed(query, wanted, few=True)
         ways = [way.where(match) for way in indexed for match in (*_numbers(wanted.q), *rare)]
         ways += [way.where(match) for way in _narrowed(query, wanted) for match in common]
     else:
@@ -91,14 +91,20 @@ def _period(wanted: Search) -> list[ColumnElement[bool]]:
     return [*views.received(wanted.received_from, None), tuple_(*_ORDER) < place]
 
 
-def _narrowed(query: Select, wanted: Search, *, by_status: bool = True) -> list[Select]:
-    """By status and delivery. Unless `by_status`, the caller has a better index than the status's."""
+def _narrowed(query: Select, wanted: Search, *, few: bool = False) -> list[Select]:
+    """By status and delivery. If the query has `few` studies already, they are checked one by one."""
+
+    def having(table: Table, condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        if few:
+            return exists().where(table.c.study_id == studies.c.id, condition)
+        return studies.c.id.in_(select(table.c.study_id).where(condition))
+
     if wanted.delivery:
-        query = query.where(studies.c.id.in_(select(jobs.c.study_id).where(_with_job(wanted.delivery))))
-    status = studies.c.status if by_status and not wanted.delivery else _unindexed(studies.c.status)
+        query = query.where(having(jobs, _with_job(wanted.delivery)))
+    status = _unindexed(studies.c.status) if few or wanted.delivery else studies.c.status
     ways = [query.where(status == wanted.status) if wanted.status else query]
     if wanted.status == Status.FAILED:
-        ways.append(query.where(studies.c.id.in_(select(images.c.study_id).where(views.FAILED_IMAGE))))
+        ways.append(query.where(having(images, views.FAILED_IMAGE)))
     return ways
 
 

@@ -48,7 +48,7 @@ def create_app(settings: Settings, database: Database, token: str) -> FastAPI:
 
 async def _show_error(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
-    if request.url.path.startswith("/api/") and request.url.path != "/api/docs":
+    if request.url.path.startswith("/api/") and request.url.path not in ("/api/", "/api/docs"):
         return JSONResponse({"detail": message}, status, getattr(error, "headers", None))
     if status == HTTPStatus.UNAUTHORIZED:
         back = request.method == "GET" and request.url.path != "/"

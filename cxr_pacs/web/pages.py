@@ -39,6 +39,7 @@ def overview(request: Request, service: Service) -> Response:
     return render(request, "overview", overview=api.get_overview(service), health=api.get_status(service))
 
 
+@router.get("/api/")
 @router.get("/api/docs")
 def reference(request: Request) -> Response:
     return render(request, "reference", schema=api.get_schema(request))

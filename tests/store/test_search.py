@@ -58,6 +58,7 @@ def test_filters(history):
     assert found(history, delivery="pending") == [failed]
     assert found(history, received_from=day, received_to=day) == [old]
     assert found(history, q="doe", status="failed", finding="pleural_effusion", delivery="") == [mixed]
+    assert found(history, q="doe", delivery="parked") == [mixed]
     with pytest.raises(UserError, match="Did you mean pneumothorax"):
         found(history, finding="pneumotorax")
 
