@@ -75,15 +75,18 @@ def _own_studies(connection: Connection, patient_id: str, issuer: str | None) ->
     if not patient_id:
         raise UserError("The patient ID is empty. Studies without one may be of many patients.")
     rows = _studies(connection, studies.c.patient_id == patient_id)
-    if issuer is None:
-        # A row from before a correction may lack the issuer that the PACS then added.
-        current = [row for row in rows if row.status != SUPERSEDED]
-        issuers = sorted({row.issuer_of_patient_id for row in current or rows})
-        if len(issuers) > 1:
-            choices = " or ".join(f"--issuer {each!r}" for each in issuers)
-            raise UserError(f"That ID is a different patient's for each issuer. Choose one: {choices}.")
-        issuer = next(iter(issuers), "")
-    return [row.id for row in rows if row.issuer_of_patient_id == issuer]
+    by_issuer: dict[str, list[int]] = {}
+    for row in rows:
+        by_issuer.setdefault(row.issuer_of_patient_id, []).append(row.id)
+    if issuer is not None or not rows:
+        return by_issuer.get(issuer or "", [])
+    for own in by_issuer.values():
+        # A correction that only changed the issuer leaves no second patient.
+        earlier = {copy.study_id for copy in _copies(connection, own)}
+        if all(row.id in own or (row.id in earlier and row.status == SUPERSEDED) for row in rows):
+            return own
+    choices = " or ".join(f"--issuer {each!r}" for each in sorted(by_issuer))
+    raise UserError(f"That ID is a different patient's for each issuer. Choose one: {choices}.")
 
 
 def _copies(connection: Connection, own: Sequence[int]) -> Sequence[Row]:

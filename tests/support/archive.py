@@ -4,13 +4,13 @@ from fnmatch import fnmatchcase
 
 from pydicom import Dataset
 from pydicom.uid import ComputedRadiographyImageStorage, CTImageStorage, ExplicitVRLittleEndian
-from pynetdicom import AE, evt
+from pynetdicom import evt
 from pynetdicom.sop_class import (
     StudyRootQueryRetrieveInformationModelFind,
     StudyRootQueryRetrieveInformationModelMove,
 )
 
-from tests.support.servers import free_port
+from tests.support.pacs import Pacs
 
 
 def matches(value, key):
@@ -21,17 +21,15 @@ def matches(value, key):
     return not key or fnmatchcase(value, key.replace("[", "[[]"))
 
 
-class Archive:
+class Archive(Pacs):
     """It never says which modalities a study has, nor that an answer was cut at `limit`."""
 
     def __init__(self, images, listener_port, limit=None):
-        self.images, self.limit, self.listener_port, self.port = images, limit, listener_port, free_port()
-        self.address = f"ARCHIVE@127.0.0.1:{self.port}"
+        models = [StudyRootQueryRetrieveInformationModelFind, StudyRootQueryRetrieveInformationModelMove]
+        super().__init__("ARCHIVE", classes=models)
+        self.images, self.limit, self.listener_port = images, limit, listener_port
         #: The UID of each study that was asked for, and of those whose move fails.
         self.moved, self.damaged = [], set()
-        self._entity = AE("ARCHIVE")
-        self._entity.add_supported_context(StudyRootQueryRetrieveInformationModelFind)
-        self._entity.add_supported_context(StudyRootQueryRetrieveInformationModelMove)
         for sop_class in (ComputedRadiographyImageStorage, CTImageStorage):
             self._entity.add_requested_context(sop_class, ExplicitVRLittleEndian)
 
@@ -40,13 +38,7 @@ class Archive:
         self._entity.start_server(("127.0.0.1", self.port), False, evt_handlers=handlers)
         return self
 
-    def stop(self):
-        self._entity.shutdown()
-
     __enter__ = start
-
-    def __exit__(self, *_):
-        self.stop()
 
     def _matching(self, query):
         keys = {each.keyword: str(each.value or "") for each in query if each.keyword != "QueryRetrieveLevel"}

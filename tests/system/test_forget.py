@@ -132,6 +132,19 @@ def test_one_id_of_two_issuers_is_two_patients(service):
     ]
 
 
+def test_an_issuer_that_a_correction_added_is_no_second_patient(service):
+    image = image_of("ADDED")
+    send(service, image, corrected(image, "ADDED", IssuerOfPatientID="NORTH"))
+    assert len(erase(service, "ADDED").studies) == 2
+
+
+def test_an_id_that_was_corrected_away_is_still_its_issuers(service):
+    image = image_of("REUSED", IssuerOfPatientID="NORTH")
+    send(service, image, corrected(image, "MOVED"), image_of("REUSED", IssuerOfPatientID="SOUTH"))
+    with pytest.raises(UserError, match="Choose one"):
+        erase(service, "REUSED")
+
+
 @pytest.fixture
 def history(tmp_path):
     history = History(tmp_path)
