@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from cxr_pacs.errors import UserError
 from cxr_pacs.store import audit, scrub
 from cxr_pacs.store.database import Database
 from cxr_pacs.store.files import FileStore
-from cxr_pacs.store.tables import SUPERSEDED, backfill_requests, images, result_objects, studies
+from cxr_pacs.store.tables import (
+    SUPERSEDED,
+    DeliveryState,
+    backfill_requests,
+    deliveries,
+    images,
+    result_objects,
+    studies,
+)
 
 _theirs = images.alias("theirs")
 
@@ -94,24 +102,30 @@ def _copies(connection: Connection, own: Sequence[int]) -> Sequence[Row]:
 
     `corrects_study_id` can't find them: it holds only the last correction, and speaks of no single image.
     """
-    twins = select(images.c.study_id, images.c.sop_instance_uid, _theirs.c.received_at).where(
+    # A correction in another encoding has other bytes, and is known for one only once it has been analysed.
+    is_undisputed = ~images.c.uid_conflict & ~_theirs.c.uid_conflict
+    corrected_at = func.coalesce(_theirs.c.finished_at, _theirs.c.received_at).label("corrected_at")
+    twins = select(images.c.study_id, images.c.sop_instance_uid, corrected_at).where(
         _theirs.c.study_id.in_(own),
         ~_theirs.c.superseded,
         images.c.sop_instance_uid == _theirs.c.sop_instance_uid,
-        images.c.pixel_digest == _theirs.c.pixel_digest,
+        (images.c.pixel_digest == _theirs.c.pixel_digest) | is_undisputed,
         images.c.superseded,
         images.c.study_id.not_in(own),
     )
     twin = twins.subquery()
     # By UID within that study, since the image may also have come there in another encoding.
     beside = (images.c.study_id == twin.c.study_id) & (images.c.sop_instance_uid == twin.c.sop_instance_uid)
-    found = select(images, twin.c.received_at.label("corrected_at")).join(twin, beside)
+    found = select(images, twin.c.corrected_at).join(twin, beside)
     return list({row.id: row for row in connection.execute(found.where(images.c.superseded))}.values())
 
 
 def _reports_on(connection: Connection, copy: Row) -> Sequence[Row]:
     while_held = result_objects.c.created_at.between(copy.received_at, copy.corrected_at)
-    made = select(result_objects).where(result_objects.c.study_id == copy.study_id, while_held)
+    # The correction cancelled every delivery, so an object that is still owed was made after it.
+    unsent = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.PARKED])
+    is_owed = exists().where(deliveries.c.object_id == result_objects.c.id, unsent)
+    made = select(result_objects).where(result_objects.c.study_id == copy.study_id, while_held, ~is_owed)
     return connection.execute(made).all() if copy.radiograph else []
 
 

@@ -1,14 +1,18 @@
 import subprocess
+import time
 from contextlib import closing
+from io import BytesIO
 
 import pytest
-from pydicom.uid import generate_uid
+from pydicom import dcmread
+from pydicom.uid import RLELossless, generate_uid
 from sqlalchemy import select
 
 from cxr_pacs.errors import UserError
 from cxr_pacs.pipeline.forget import forget
 from cxr_pacs.store import backfill_requests, scrub, tables
 from cxr_pacs.store.files import FileStore
+from tests.support.encodings import encode
 from tests.support.history import CLEAR, History
 from tests.support.radiographs import chest
 from tests.support.servers import free_port, wait_for
@@ -45,10 +49,9 @@ def corrected(image, patient, **attributes):
 
 def send(service, *images):
     assert set(service.send(*images)) == {0}
-    work = (
-        "SELECT 1 FROM jobs JOIN studies ON studies.id = study_id WHERE lane = '' AND status <> 'superseded'"
-    )
-    wait_for(lambda: not service.rows(work))
+    # The report on what a correction leaves behind is put off for longer.
+    work = "SELECT id FROM jobs WHERE lane = '' AND due_at < :soon"
+    wait_for(lambda: not service.rows(work, soon=time.time() + 20))
 
 
 def erase(service, patient, issuer=None):
@@ -95,6 +98,23 @@ def test_earlier_details_go_with_the_patient(service):
         send(service, each)
     assert len(erase(service, "KNOWN").studies) == 3
     assert not traces(service, *marks(image), "ID-TYPO", "ID-KNOWN")
+
+
+def test_a_correction_in_another_encoding_is_followed_too(service):
+    image = image_of("PLAIN")
+    send(service, image)
+    send(service, dcmread(BytesIO(encode(corrected(image, "PACKED"), RLELossless))))
+    erase(service, "PACKED")
+    assert not traces(service, *marks(image))
+
+
+def test_another_picture_under_the_same_uid_is_left_alone(service):
+    image = image_of("FIRST")
+    send(service, image, corrected(image, "SECOND"))
+    send(service, corrected(image, "THIRD", PixelData=image.PixelData[2:] + b"\0\0"))
+    erasure = erase(service, "THIRD")
+    assert [row.patient_id for row in erasure.studies] == ["ID-THIRD"]
+    assert [row.patient_id for row in erasure.kept] == ["ID-FIRST", "ID-SECOND"]
 
 
 def test_a_misfiled_study_stays_with_its_true_patient(service):
