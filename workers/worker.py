@@ -18,20 +18,21 @@ from cxr_pacs.pipeline.work import run_jobs
 from cxr_pacs.settings import Settings
 from cxr_pacs.store import processes
 from cxr_pacs.workers.app import TASK, create_app
+from cxr_pacs.workers.pool import TaskPool
 
 #: A batch shares its transactions and its message. A larger one would keep a live study waiting.
 _CPU_BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)
-class Pool:
+class Plan:
     device: str
     processes: int
     decoders: int
     batch_size: int
 
     @classmethod
-    def plan(cls, settings: Settings) -> "Pool":
+    def of(cls, settings: Settings) -> "Plan":
         """On a GPU decoding is the limit, so one process holds the model and feeds it from many threads."""
         if resolve_device(settings.device) == "cuda":
             count = settings.workers or 1
@@ -40,14 +41,14 @@ class Pool:
 
 
 def run(settings: Settings, ready: Callable[[str], None]) -> None:
-    pool, bundle, app = Pool.plan(settings), Bundle.load(settings.model), create_app(settings)
+    plan, bundle, app = Plan.of(settings), Bundle.load(settings.model), create_app(settings)
     bundle.verify()
-    summary = f"{pool.processes} on {pool.device}, model {bundle.name} {bundle.version}"
+    summary = f"{plan.processes} on {plan.device}, model {bundle.name} {bundle.version}"
 
     @cache
     def tools() -> tuple[Site, Assessor]:
         """Made in each child: neither connections nor CUDA survive a fork."""
-        return Site(settings), _assessor(settings, pool)
+        return Site(settings), _assessor(settings, plan)
 
     @app.task(name=TASK)
     def task(ids: Sequence[int]) -> None:
@@ -56,7 +57,7 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
     def on_ready(**_: object) -> None:
         site = Site(settings)
         presence.enter_context(
-            processes.announced(site.database, "worker", summary, pool.processes, pool.batch_size)
+            processes.announced(site.database, "worker", summary, plan.processes, plan.batch_size)
         )
         site.doorbell.ring()
 
@@ -64,8 +65,8 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
     signals.worker_process_init.connect(lambda **_: tools(), weak=False)
     signal.signal(signal.SIGTERM, lambda *_: setattr(state, "should_stop", 0))
     worker = app.WorkController(
-        pool_cls="prefork",
-        concurrency=pool.processes,
+        pool_cls=TaskPool,
+        concurrency=plan.processes,
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
@@ -76,11 +77,11 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
         worker.start()
 
 
-def _assessor(settings: Settings, pool: Pool) -> Assessor:
+def _assessor(settings: Settings, plan: Plan) -> Assessor:
     return Assessor(
         settings.model,
-        device=pool.device,
-        decoders=pool.decoders,
+        device=plan.device,
+        decoders=plan.decoders,
         min_age=settings.min_age,
         report_tuberculosis=settings.report_tuberculosis,
         pictures=settings.summary_image,

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from cxr_pacs.peers import Sender
@@ -29,10 +30,8 @@ class Admission:
         """A container or a failover can move a name. If the name server is down, the last answer stands."""
         expiry, addresses = self._looked_up.get(name, (0, set()))
         if time.monotonic() >= expiry:
-            try:
+            with suppress(OSError, UnicodeError):
                 addresses = {_address(str(found[4][0])) for found in socket.getaddrinfo(name, None)}
-            except (OSError, UnicodeError):
-                return addresses
             self._looked_up[name] = time.monotonic() + _LOOKUP_SECONDS, addresses
         return addresses
 

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 MAX_PDU = 2**20
 #: Some senders overshoot the length that we announce. PDUs and messages held in memory stop here.
 MAX_IN_MEMORY = 4 * MAX_PDU
+#: Room for 128 presentation contexts with every transfer syntax. Anyone may send this much.
+_MAX_OTHER_PDU = 2**18
 
 _P_DATA_TF, _COMMAND, _LAST = 0x04, 0b01, 0b10
 # States and events of PS3.8 9.2.
@@ -192,10 +194,11 @@ class Wire:
         kind, length = struct.unpack(">BxL", header)
         if not 1 <= kind <= 7:
             raise ValueError("not a PDU")
-        if length > MAX_IN_MEMORY:
-            raise LimitExceeded(f"it sent a PDU of more than {MAX_IN_MEMORY >> 20} MB")
+        is_data = kind == _P_DATA_TF and self._dul.state_machine.current_state == _DATA_TRANSFER
+        if length > (limit := MAX_IN_MEMORY if is_data else _MAX_OTHER_PDU):
+            raise LimitExceeded(f"it sent a PDU of more than {limit >> 10} kB")
         body = self._read(length, deadline)
-        if kind == _P_DATA_TF and self._dul.state_machine.current_state == _DATA_TRANSFER:
+        if is_data:
             self._take_values(body)
         else:
             pdu, event = self._dul._decode_pdu(header + body)

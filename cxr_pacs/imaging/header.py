@@ -29,6 +29,8 @@ MAX_INFLATED_BYTES = 110_000_000
 SNIFFED_BYTES = 132
 
 _PIXEL_DATA = 0x7FE00010
+#: A longer value, such as a private copy of the raw image, is passed over unread.
+_LARGEST_VALUE = 4 * 2**20
 _PLAIN_VRS = frozenset({"AS", "CS", "DA", "DS", "IS", "TM", "UI"})
 
 # pydicom's complaints quote the offending value, which may be a patient's name.
@@ -60,11 +62,11 @@ def read_header(source: Path | str | BinaryIO) -> Dataset:
         return parse_header(stream).dataset
 
 
-def parse_header(stream: BinaryIO) -> Header:
+def parse_header(stream: BinaryIO, last_keyword: str = "PixelData") -> Header:
     stream.seek(0)
     if not is_dicom(stream.read(SNIFFED_BYTES)):
         raise UnreadableImage(Fault.UNKNOWN_FORMAT, "The file is not DICOM.")
-    stop = _StopAtPixels()
+    stop = _StopAtPixels(_entry(last_keyword)[0])
     with _parser_errors():
         meta = _file_meta(stream)
         if not any(stream.read(8)):
@@ -75,7 +77,7 @@ def parse_header(stream: BinaryIO) -> Header:
             dataset = read_dataset(stream, is_implicit_VR=False, is_little_endian=True, stop_when=stop)
         else:
             stream.seek(0)
-            dataset = read_partial(stream, stop, force=True)
+            dataset = read_partial(stream, stop, _LARGEST_VALUE, force=True)
         if stop.pixel_length is not None:
             stream.seek(12 if stop.pixel_vr in EXPLICIT_VR_LENGTH_32 else 8, io.SEEK_CUR)
     if not hasattr(dataset, "file_meta"):
@@ -155,7 +157,8 @@ def _number(word: str) -> float:
 class _StopAtPixels:
     """Tells the parser where to stop, and notes what it found there."""
 
-    def __init__(self) -> None:
+    def __init__(self, last_tag: int) -> None:
+        self._last_tag = int(last_tag)
         self.pixel_length: int | None = None
         self.pixel_vr: str | None = None
         self._elements = 0
@@ -165,7 +168,7 @@ class _StopAtPixels:
         if self._elements > MAX_ELEMENTS:
             raise UnreadableImage(Fault.BAD_HEADER, f"The header has more than {MAX_ELEMENTS:,} elements.")
         if int(tag) != _PIXEL_DATA:
-            return False
+            return self._last_tag < min(int(tag), _PIXEL_DATA)
         self.pixel_length, self.pixel_vr = length, vr
         return True
 

@@ -33,7 +33,7 @@ class Skip(StrEnum):
     UNDER_AGE = "under_age"
 
 
-_RADIOGRAPH_CLASSES = frozenset(
+RADIOGRAPH_CLASSES = frozenset(
     {
         uid.ComputedRadiographyImageStorage,
         uid.DigitalXRayImageStorageForPresentation,
@@ -99,7 +99,7 @@ def ruled_out(dataset: Dataset) -> Assessment | None:
 
 def in_colour(dataset: Dataset, reason: str) -> Assessment:
     """Colour images in a study are mostly dose sheets and other software's results."""
-    is_exposure = sop_class(dataset) in _RADIOGRAPH_CLASSES
+    is_exposure = sop_class(dataset) in RADIOGRAPH_CLASSES
     return skipped(Skip.COLOUR, reason, owes_report=is_exposure and may_be_a_chest(dataset))
 
 
@@ -145,7 +145,7 @@ def study_owes_report(assessments: Collection[Assessment]) -> bool:
 def _holds_radiographs(kind: str, modality: str) -> bool:
     if kind in _FLUOROSCOPY_CLASSES:
         return modality in _RADIOGRAPH_MODALITIES
-    return kind in _RADIOGRAPH_CLASSES or kind in _CAPTURE_CLASSES
+    return kind in RADIOGRAPH_CLASSES or kind in _CAPTURE_CLASSES
 
 
 def _class_name(kind: str) -> str:

@@ -3,31 +3,32 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from datetime import timedelta
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, select
 
-from cxr_pacs.imaging.errors import UnreadableImage
+from cxr_pacs.imaging.errors import Fault, UnreadableImage
 from cxr_pacs.imaging.header import read_header
 from cxr_pacs.inference.assessment import Assessment, Status
 from cxr_pacs.inference.assessor import Assessor
 from cxr_pacs.inference.eligibility import may_be_a_chest
-from cxr_pacs.pipeline import study_state
+from cxr_pacs.pipeline import reencoded, study_state
 from cxr_pacs.pipeline.site import Site
 from cxr_pacs.pipeline.watchdog import fatal_after
 from cxr_pacs.store import assessments, audit, jobs
 from cxr_pacs.store.files import NewFile
 from cxr_pacs.store.jobs import MAX_ATTEMPTS, Job
-from cxr_pacs.store.tables import images
+from cxr_pacs.store.tables import images, now
 
 logger = logging.getLogger(__name__)
 
-#: Lossless encodings of one picture score within this of each other.
-_SAME_PICTURE = 0.01
+#: A shared volume may be away for this long before an image fails for it.
+_STORAGE_PATIENCE = timedelta(minutes=2)
 
-_IMAGES = select(images.c.id, images.c.file, images.c.uid_conflict).where(
+_IMAGES = select(images.c.id, images.c.file, images.c.uid_conflict, images.c.received_at).where(
     images.c.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -80,41 +81,16 @@ def _keep_picture(site: Site, assessment: Assessment, new_files: ExitStack) -> N
 def _save(
     site: Site, connection: Connection, job: Job, row: Row, assessment: Assessment, picture: NewFile | None
 ) -> Job | None:
+    if assessment.reason_code == Fault.UNREADABLE_FILE and now() - row.received_at < _STORAGE_PATIENCE:
+        jobs.put_back(connection, job, assessment.reason)
+        return None
     if not jobs.finish(connection, job):
         return None
     assessments.save(connection, row.id, assessment, picture.record() if picture else None)
     if row.uid_conflict:
-        _merge_if_reencoded(connection, row.id, assessment)
+        reencoded.merge(connection, row.id, assessment)
+        study_state.reopen(connection, job.study_id)  # A merge may have settled it already.
     outcome = f"Image {row.id} {assessment.status}" + (f": {assessment.reason}" if assessment.reason else "")
     audit.record(connection, audit.Action.ANALYSIS, "worker", job.study_id, outcome)
     logger.log(logging.WARNING if assessment.status == Status.FAILED else logging.DEBUG, outcome)
     return study_state.settle(connection, job.study_id, site.settings.quiet_seconds, job.lease)
-
-
-def _merge_if_reencoded(connection: Connection, image_id: int, assessment: Assessment) -> None:
-    """The listener decodes nothing, so it takes an image resent in another syntax for a different one."""
-    image = connection.execute(select(images).where(images.c.id == image_id)).one()
-    namesakes = (images.c.sop_instance_uid == image.sop_instance_uid) & ~images.c.superseded
-    rivals = connection.execute(select(images).where(namesakes, images.c.id != image_id)).all()
-    candidates = [
-        rival
-        for rival in rivals
-        if (rival.study_id, rival.status) == (image.study_id, image.status)
-        and rival.transfer_syntax_uid != image.transfer_syntax_uid
-    ]
-    if any(_agree(assessment, other) for other in assessments.load(connection, candidates)):
-        connection.execute(images.update().where(namesakes).values(uid_conflict=len(rivals) > 1))
-        connection.execute(images.update().where(images.c.id == image_id).values(superseded=True))
-
-
-def _agree(one: Assessment, other: Assessment) -> bool:
-    if (one.view, one.reason_code, one.findings.keys()) != (
-        other.view,
-        other.reason_code,
-        other.findings.keys(),
-    ):
-        return False
-    differences = (
-        abs(score.probability - other.findings[key].probability) for key, score in one.findings.items()
-    )
-    return one.status != Status.FAILED and all(difference <= _SAME_PICTURE for difference in differences)

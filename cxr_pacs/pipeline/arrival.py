@@ -14,7 +14,7 @@ from cxr_pacs.dimse.listener import StoreRequest
 from cxr_pacs.imaging.errors import Fault, UnreadableImage
 from cxr_pacs.imaging.header import Header, parse_header, text
 from cxr_pacs.inference.assessment import Assessment
-from cxr_pacs.inference.eligibility import never_a_radiograph
+from cxr_pacs.inference.eligibility import RADIOGRAPH_CLASSES, never_a_radiograph
 
 #: Images share a report only if they agree on all of these.
 _IDENTITY = (
@@ -42,13 +42,15 @@ class Arrival:
 
 def read_arrival(path: Path, request: StoreRequest) -> Arrival:
     with path.open("rb") as stream:
-        header = parse_header(stream)
+        # The rest of an enhanced CT's or a raw-data object's header can take seconds to parse.
+        is_likely = request.sop_class_uid in RADIOGRAPH_CLASSES
+        header = parse_header(stream) if is_likely else parse_header(stream, last_keyword="Rows")
         dataset = header.dataset
         if not any(keyword in dataset for keyword in ("SOPInstanceUID", "StudyInstanceUID", "FileSetID")):
             raise UnreadableImage(Fault.BAD_HEADER, "The data set has neither a study nor an instance UID.")
         identity = _identity(dataset, request)
         ruled_out = never_a_radiograph(dataset)
-        digest = "" if ruled_out else _pixel_digest(header)
+        digest = "" if ruled_out else _pixel_digest(header if is_likely else parse_header(stream))
     study = {
         "identity": identity,
         "study_instance_uid": _text(dataset, "StudyInstanceUID"),
@@ -74,12 +76,17 @@ def read_arrival(path: Path, request: StoreRequest) -> Arrival:
 
 
 def _identity(dataset: Dataset, request: StoreRequest) -> str:
-    """From the raw bytes, since two names that can't be decoded could read alike."""
-    values = [getattr(dataset.get_item(keyword), "value", None) or b"" for keyword in _IDENTITY]
-    parts = [(value if isinstance(value, bytes) else str(value).encode()).strip(b" \0^") for value in values]
+    parts = [_exact(dataset, keyword) for keyword in _IDENTITY]
     # With no study UID, nothing says that two images belong together.
-    parts[0] = parts[0] or request.sop_instance_uid.encode()
-    return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+    parts[0] = parts[0] or request.sop_instance_uid
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def _exact(dataset: Dataset, keyword: str) -> str:
+    """The text, in whatever character set. If it can't be decoded, the bytes: two such names read alike."""
+    raw = getattr(dataset.get_item(keyword, keep_deferred=True), "value", None)
+    decoded = text(dataset, keyword).rstrip("^")
+    return repr(raw) if "\N{REPLACEMENT CHARACTER}" in decoded else decoded
 
 
 def _pixel_digest(header: Header) -> str:

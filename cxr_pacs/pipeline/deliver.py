@@ -16,9 +16,9 @@ from cxr_pacs.dimse.status import Outcome
 from cxr_pacs.peers import Destination
 from cxr_pacs.pipeline.site import Site
 from cxr_pacs.pipeline.trouble import Trouble
-from cxr_pacs.reporting.errors import UnreportableStudy
 from cxr_pacs.reporting.transcode import SR_CLASSES, TRANSFER_SYNTAXES, acceptable_classes, transcode
 from cxr_pacs.store import audit, jobs
+from cxr_pacs.store.database import describe_fault
 from cxr_pacs.store.jobs import Job
 from cxr_pacs.store.tables import DeliveryState, UTCDateTime, deliveries, destinations, now, result_objects
 
@@ -118,12 +118,12 @@ class Courier(threading.Thread):
         try:
             saved = self._site.files.path(row.file).read_bytes()
             data = transcode(saved, str(context.abstract_syntax), context.transfer_syntax[0])
-        except UnreportableStudy as error:
-            return _Answer(Outcome.REFUSED, str(error))
         except FileNotFoundError:
-            return _Answer(
-                Outcome.REFUSED, "Its file is missing. Check that all processes share one data folder."
-            )
+            return _Answer(Outcome.REFUSED, "Its file is missing. Do all processes share one data folder?")
+        except OSError as error:
+            return _Answer(Outcome.TRY_AGAIN, f"Its file could not be read: {error.strerror}.")
+        except Exception as error:
+            return _Answer(Outcome.REFUSED, f"Its file is damaged: {describe_fault(error)}")
         code = self._sender.send(context, row.sop_instance_uid, data)
         if code is None:
             return _Answer(Outcome.TRY_AGAIN, "The destination aborted, or did not answer in time.")

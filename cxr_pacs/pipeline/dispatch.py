@@ -85,7 +85,7 @@ class Dispatcher:
 
 def batches(due: Sequence[Job], workers: int) -> Iterator[Sequence[Job]]:
     """An even share for each worker. A job that has been tried goes alone, as it may be what crashed."""
-    untried = [job for job in due if not job.attempts]
+    untried = [job for job in due if not (job.attempts or job.error)]
     size = math.ceil(len(untried) / workers) or 1
     yield from (untried[start : start + size] for start in range(0, len(untried), size))
-    yield from ([job] for job in due if job.attempts)
+    yield from ([job] for job in due if job.attempts or job.error)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Column, ColumnElement, Connection, Select, Table, exists, or_, select
 
 from cxr_pacs.pipeline.site import Site
-from cxr_pacs.store.jobs import State, Step
+from cxr_pacs.store.jobs import Step
 from cxr_pacs.store.tables import Priority, images, jobs, now, result_objects, studies
 
 #: Rows in one writer's turn.
@@ -28,11 +28,7 @@ def expire_files(site: Site) -> int:
     cutoff = now() - timedelta(days=site.settings.retention_days)
     # The PACS still has what a backfill pulled, so those files go first when live images need the room.
     spare = site.files.is_nearly_full()
-    needs_images = (
-        exists()
-        .where(jobs.c.study_id == images.c.study_id)
-        .where((jobs.c.step != Step.DELIVER) | (jobs.c.state != State.PARKED))
-    )
+    needs_images = exists().where(jobs.c.study_id == images.c.study_id, jobs.c.step != Step.DELIVER)
     old_images = select(images.c.id, images.c.file, images.c.picture_file).where(
         images.c.file.is_not(None), _is_due(images.c.received_at, cutoff, spare), ~needs_images
     )

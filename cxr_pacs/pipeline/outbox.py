@@ -8,7 +8,7 @@ from cxr_pacs.peers import Destination
 from cxr_pacs.store import jobs, tables
 from cxr_pacs.store.tables import DeliveryState, deliveries, now
 
-_DESTINATIONS = select(tables.destinations.c.name, tables.destinations.c.objects)
+_DESTINATIONS = select(tables.destinations.c["name", "address", "objects"])
 _INSERT = deliveries.insert().returning(deliveries.c.id)
 _GONE = "This destination is no longer in the settings. `cxr-pacs retry` sends the result to those that are."
 
@@ -18,15 +18,24 @@ def publish(connection: Connection, configured: Sequence[Destination]) -> None:
     table, names = tables.destinations, [each.name for each in configured]
     connection.execute(table.delete().where(table.c.name.not_in(names)))
     for each in configured:
-        row = {"address": str(each), "objects": ",".join(sorted(each.objects))}
+        row = _row(each)
         if not connection.execute(table.update().where(table.c.name == each.name).values(row)).rowcount:
-            connection.execute(table.insert().values(name=each.name, **row))
+            connection.execute(table.insert().values(row))
     stranded = tables.jobs.c.lane.not_in([jobs.WORKERS, *names])
     parking = deliveries.update().where(deliveries.c.id.in_(select(tables.jobs.c.subject_id).where(stranded)))
     connection.execute(parking.values(state=DeliveryState.PARKED, detail=_GONE, finished_at=now()))
     connection.execute(
         tables.jobs.update().where(stranded).values(state=jobs.State.PARKED, lease=None, error=_GONE)
     )
+
+
+def is_published(connection: Connection, configured: Sequence[Destination]) -> bool:
+    return {tuple(row) for row in destinations(connection)} == {tuple(_row(d).values()) for d in configured}
+
+
+def _row(destination: Destination) -> dict[str, str]:
+    objects = ",".join(sorted(destination.objects))
+    return {"name": destination.name, "address": str(destination), "objects": objects}
 
 
 def destinations(connection: Connection) -> Sequence[Row]:

@@ -74,7 +74,13 @@ class Receipt:
             file.sync()
         moved_for = self._request.move_originator
         with self._site.database.write() as connection:
-            register(connection, arrival, file, moved_for_us=moved_for == self._site.settings.ae_title)
+            register(
+                connection,
+                self._site.files,
+                arrival,
+                file,
+                moved_for_us=moved_for == self._site.settings.ae_title,
+            )
         self._site.doorbell.ring()
 
     def _give_up(self, fault: OSError) -> None:

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, Row, bindparam, select
 
+from cxr_pacs.inference.assessment import Status
 from cxr_pacs.pipeline import study_state
 from cxr_pacs.pipeline.arrival import Arrival
-from cxr_pacs.store import assessments, audit, jobs
-from cxr_pacs.store.files import NewFile
+from cxr_pacs.store import assessments, audit, jobs, tables
+from cxr_pacs.store.files import FileStore, NewFile
 from cxr_pacs.store.tables import PENDING, Priority, backfill_requests, images, now, studies
 
 #: A sender need not say that a C-STORE answers our C-MOVE. This long after the request, we assume so.
@@ -16,7 +17,7 @@ _MOVE_WINDOW = timedelta(hours=1)
 _OLD = timedelta(days=2)
 
 _NAMESAKES = (
-    select(images.c.id, images.c.study_id, images.c.pixel_digest, studies.c.identity)
+    select(images.c["id", "study_id", "pixel_digest", "status", "file"], studies.c.identity)
     .join(studies)
     .where(images.c.sop_instance_uid == bindparam("uid"), ~images.c.superseded)
 )
@@ -28,12 +29,16 @@ _INSERT_STUDY = studies.insert().returning(studies.c.id)
 _INSERT_IMAGE = images.insert().returning(images.c.id)
 
 
-def register(connection: Connection, arrival: Arrival, file: NewFile, *, moved_for_us: bool) -> None:
+def register(
+    connection: Connection, files: FileStore, arrival: Arrival, file: NewFile, *, moved_for_us: bool
+) -> None:
     sender, uid = arrival.image["sender"], arrival.image["sop_instance_uid"]
     namesakes = connection.execute(_NAMESAKES, {"uid": uid}).all() if uid else []
     twin = next((row for row in namesakes if row.pixel_digest == arrival.image["pixel_digest"]), None)
     if twin and twin.identity == arrival.study["identity"]:
         audit.record(connection, audit.Action.RECEIPT, sender, twin.study_id, f"Image {twin.id} came again")
+        if not arrival.ruled_out and not (twin.file and files.path(twin.file).exists()):
+            _restore(connection, twin, file)
         return
     priority, silent = _urgency(connection, arrival, moved_for_us)
     study_id = _enter_study(connection, arrival, priority, silent)
@@ -46,6 +51,21 @@ def register(connection: Connection, arrival: Arrival, file: NewFile, *, moved_f
         study_state.move_image(connection, twin.id, twin.study_id, study_id)
         note = f"Image {twin.id} came again with other patient or study details, as image {image_id}"
         audit.record(connection, audit.Action.RECEIPT, sender, twin.study_id, note)
+
+
+def _restore(connection: Connection, image: Row, file: NewFile) -> None:
+    """Our own copy is gone. Take this one if an analysis or a report has come to nothing without it."""
+    stuck = select(tables.jobs.c.id).filter_by(
+        study_id=image.study_id, step=jobs.Step.REPORT, state=jobs.State.PARKED
+    )
+    if image.status not in (PENDING, Status.FAILED) and not connection.scalar(stuck):
+        return
+    connection.execute(images.update().where(images.c.id == image.id).values(file=file.record()))
+    if image.status == Status.FAILED:
+        study_state.analyze_again(connection, image.study_id, image.id)
+    elif image.status != PENDING:
+        study_state.reopen(connection, image.study_id)
+        study_state.settle(connection, image.study_id, 0)
 
 
 def _urgency(connection: Connection, arrival: Arrival, moved_for_us: bool) -> tuple[Priority, bool]:

@@ -22,16 +22,7 @@ from cxr_pacs.store import assessments, audit, jobs
 from cxr_pacs.store.database import PASSING_FAULTS, describe_fault
 from cxr_pacs.store.files import NewFile
 from cxr_pacs.store.jobs import MAX_ATTEMPTS, Job
-from cxr_pacs.store.tables import (
-    PENDING,
-    SUPERSEDED,
-    DeliveryState,
-    deliveries,
-    images,
-    now,
-    result_objects,
-    studies,
-)
+from cxr_pacs.store.tables import PENDING, DeliveryState, deliveries, images, now, result_objects, studies
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +33,14 @@ _IMAGES = (
     select(images)
     .where(images.c.study_id == bindparam("study"), images.c.radiograph, ~images.c.superseded)
     .order_by(images.c.id)
+)
+_ITS_DELIVERIES = exists().where(deliveries.c.object_id == result_objects.c.id)
+_LAST_SR = (
+    select(result_objects)
+    .where(result_objects.c.study_id == bindparam("study"), result_objects.c.kind == Kind.SR)
+    .where(~_ITS_DELIVERIES | _ITS_DELIVERIES.where(deliveries.c.state != DeliveryState.CANCELLED))
+    .order_by(result_objects.c.id.desc())
+    .limit(1)
 )
 _UPDATE_STUDY = studies.update().where(studies.c.id == bindparam("study"))
 _INSERT_OBJECT = result_objects.insert().returning(result_objects.c.id)
@@ -92,7 +91,7 @@ def _draft(site: Site, assessor: Assessor, study_id: int, new_files: ExitStack) 
         if not study or not rows or any(row.status == PENDING for row in rows):
             return None
         outcomes = assessments.load(connection, rows)
-        earlier = _predecessor(connection, study)
+        earlier = _predecessors(connection, study)
     digest = _digest(rows, outcomes)
     if digest == study.report_digest or not (earlier or study_owes_report(outcomes)):
         return None
@@ -102,8 +101,8 @@ def _draft(site: Site, assessor: Assessor, study_id: int, new_files: ExitStack) 
     content = StudyReport(
         source=site.files.path(stored[-1]),
         images=tuple(_reported(site, assessor, *pair) for pair in zip(rows, outcomes, strict=True)),
-        number=max(study.report_number, earlier.report_number if earlier else 0) + 1,
-        replaces=_reference(earlier) if earlier else None,
+        number=max(row.report_number for row in (study, *earlier)) + 1,
+        replaces=tuple(map(_reference, earlier)),
     )
     draft = _Draft(study, content.number, digest)
     for result in build_results(content, list(Kind) if site.settings.summary_image else [Kind.SR]):
@@ -124,21 +123,16 @@ def _digest(rows: Sequence[Row], outcomes: Sequence[Assessment]) -> str:
     return xxhash.xxh3_128_hexdigest(repr(said).encode())
 
 
-def _predecessor(connection: Connection, study: Row) -> Row | None:
-    """The last SR that may have gone out: the study's own, or one from before a correction."""
+def _predecessors(connection: Connection, study: Row) -> list[Row]:
+    """The study's last SR, and the last under the old details if a correction has left no image there."""
     owners = [study.id] if study.report_number else []
     if study.corrects_study_id:
         old = connection.execute(_STUDY, {"study": study.corrects_study_id}).first()
-        if old and (old.status, old.study_instance_uid) == (SUPERSEDED, study.study_instance_uid):
-            owners.append(old.id)
-    if not owners:
-        return None
-    its_deliveries = exists().where(deliveries.c.object_id == result_objects.c.id)
-    went_out = ~its_deliveries | its_deliveries.where(deliveries.c.state != DeliveryState.CANCELLED)
-    reports = select(result_objects).where(
-        result_objects.c.study_id.in_(owners), result_objects.c.kind == Kind.SR
-    )
-    return connection.execute(reports.where(went_out).order_by(result_objects.c.id.desc())).first()
+        is_same_study = old and old.study_instance_uid == study.study_instance_uid
+        if is_same_study and not connection.execute(_IMAGES, {"study": study.corrects_study_id}).first():
+            owners.append(study.corrects_study_id)
+    found = (connection.execute(_LAST_SR, {"study": owner}).first() for owner in owners)
+    return [row for row in found if row]
 
 
 def _reference(row: Row) -> Reference:

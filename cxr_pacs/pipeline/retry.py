@@ -9,7 +9,7 @@ from cxr_pacs.pipeline import outbox, study_state
 from cxr_pacs.settings import Settings
 from cxr_pacs.store import audit, jobs, tables
 from cxr_pacs.store.database import Database
-from cxr_pacs.store.tables import PENDING, DeliveryState, deliveries, images, now, result_objects, studies
+from cxr_pacs.store.tables import DeliveryState, deliveries, images, now, result_objects
 
 
 class Retried(NamedTuple):
@@ -61,16 +61,8 @@ def _retry_study(connection: Connection, study_id: int) -> Retried:
     failed = connection.execute(select(images.c.id, images.c.file).where(_failed(study_id))).all()
     stored = [row.id for row in failed if row.file]
     for image_id in stored:
-        _analyze_again(connection, study_id, image_id)
+        study_state.analyze_again(connection, study_id, image_id)
     return Retried(len(stored), len(parked) - len(sendings), len(sendings), len(failed) - len(stored))
-
-
-def _analyze_again(connection: Connection, study_id: int, image_id: int) -> None:
-    blank = {"reason_code": None, "reason": None, "finished_at": None}
-    connection.execute(images.update().where(images.c.id == image_id).values(status=PENDING, **blank))
-    study_state.reopen(connection, study_id)
-    priority = connection.execute(select(studies.c.priority).where(studies.c.id == study_id)).scalar_one()
-    jobs.add(connection, jobs.Step.ANALYZE, image_id, study_id, priority)
 
 
 def _send_again(connection: Connection, job: Row) -> None:

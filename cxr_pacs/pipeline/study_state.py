@@ -17,7 +17,7 @@ from cxr_pacs.store.tables import (
     studies,
 )
 
-_CORRECTION_SECONDS = 5
+_CORRECTION_SECONDS = 60
 _UNREAD = {
     "status": Status.SKIPPED,
     "reason_code": SUPERSEDED,
@@ -65,11 +65,21 @@ def move_image(connection: Connection, image_id: int, old_study_id: int, new_stu
         images.update().where(images.c.id == image_id, images.c.status == PENDING).values(_UNREAD)
     )
     _drop_jobs(connection, old_study_id, jobs.Step.ANALYZE, image_id)
-    if connection.scalar(select(images.c.radiograph).where(images.c.id == image_id)):
+    radiographs = select(images.c.id).where(images.c.study_id == old_study_id, images.c.radiograph)
+    if connection.scalar(radiographs.where(images.c.id == image_id)):
         _cancel_deliveries(connection, old_study_id)
-    # The rest of the study is probably being corrected too, so wait before reporting on what is left.
+    # Any radiographs that are left are probably being corrected too, so their report waits.
+    any_left = connection.scalar(radiographs.where(~images.c.superseded).limit(1))
     reopen(connection, old_study_id, last_received_at=now())
-    settle(connection, old_study_id, _CORRECTION_SECONDS)
+    settle(connection, old_study_id, _CORRECTION_SECONDS if any_left else 0)
+
+
+def analyze_again(connection: Connection, study_id: int, image_id: int) -> None:
+    blank = {"status": PENDING, "reason_code": None, "reason": None, "finished_at": None}
+    connection.execute(images.update().where(images.c.id == image_id).values(blank))
+    reopen(connection, study_id)
+    priority = connection.execute(select(studies.c.priority).where(studies.c.id == study_id)).scalar_one()
+    jobs.add(connection, jobs.Step.ANALYZE, image_id, study_id, priority)
 
 
 def _cancel_deliveries(connection: Connection, study_id: int) -> None:

@@ -47,8 +47,8 @@ class StudyReport:
     images: tuple[ReportedImage, ...]
     #: 1 for a study's first report, 2 for the one that replaces it, and so on.
     number: int = 1
-    #: The SR that this one replaces.
-    replaces: Reference | None = None
+    #: The SRs that this one replaces: the last, and after a correction also the last under the old details.
+    replaces: tuple[Reference, ...] = ()
 
     @property
     def analyzed(self) -> list[ReportedImage]:

@@ -24,7 +24,7 @@ def build_sr(report: StudyReport, identity: Identity) -> ResultObject:
     if evidence := _hierarchy(study, (image.reference for image in report.images)):
         values["CurrentRequestedProcedureEvidenceSequence"] = evidence
     if report.replaces:
-        values["PredecessorDocumentsSequence"] = _hierarchy(study, [report.replaces])
+        values["PredecessorDocumentsSequence"] = _hierarchy(study, report.replaces)
     reference = Reference(uids.new_uid(), Comprehensive3DSRStorage, uids.new_uid())
     return instances.finish(Kind.SR, _document(), reference, report, identity, **values)
 

@@ -7,15 +7,16 @@ import os
 import socket
 import sqlite3
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from cxr_pacs import DISCLAIMER, __version__
 from cxr_pacs.inference.engines import resolve_device
-from cxr_pacs.pipeline import outbox
 from cxr_pacs.service import logs, roles
 from cxr_pacs.service.supervisor import supervise
+from cxr_pacs.service.takeover import taking_over
 from cxr_pacs.settings import Settings
-from cxr_pacs.store import jobs, processes
+from cxr_pacs.store import processes
 from cxr_pacs.store.database import Database
 from cxr_pacs.store.files import FileStore
 from cxr_pacs.store.schema import open_database
@@ -35,25 +36,17 @@ def start(settings: Settings, names: Sequence[str]) -> None:
         resolve_device(settings.device)
     FileStore(settings).create()
     database = open_database(settings, migrate=True)
-    if "dispatcher" in names:
-        _resume(settings, database)
-        importlib.import_module("cxr_pacs.dimse.entity")  # Once, for all the children.
     if "console" in names:
         ensure_token(settings)
         settings = _with_free_web_port(settings)
-    database.close()
-    supervise(
-        {name: partial(getattr(roles, name), settings) for name in names},
-        on_ready=partial(_announce, settings, database),
-        on_exit=partial(_strike_off, database),
-    )
-
-
-def _resume(settings: Settings, database: Database) -> None:
-    """Work that an earlier run held starts again now, not when its lease runs out."""
-    jobs.take_back(database, expired_only=False)
-    with database.write() as connection:
-        outbox.publish(connection, settings.pacs)
+    importlib.import_module("cxr_pacs.dimse.entity")  # Once, for all the children.
+    with taking_over(settings, database) if "dispatcher" in names else nullcontext():
+        database.close()
+        supervise(
+            {name: partial(getattr(roles, name), settings) for name in names},
+            on_ready=partial(_announce, settings, database),
+            on_exit=partial(_strike_off, database),
+        )
 
 
 def _strike_off(database: Database, pid: int) -> None:

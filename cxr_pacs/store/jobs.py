@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Update, bindparam, func, select
 
 from cxr_pacs.store.database import PASSING_FAULTS, Database
-from cxr_pacs.store.tables import jobs
+from cxr_pacs.store.tables import Priority, jobs
 
 #: The lane of the steps that Celery workers run. Each destination has a lane of its own.
 WORKERS = ""
@@ -23,6 +23,7 @@ LEASE_SECONDS = 8.0
 #: For work that kills its process. The first may have been in a batch, and the fault another job's.
 MAX_ATTEMPTS = 4
 MAX_BACKOFF_SECONDS = 30.0
+_PAUSE_SECONDS = 2
 
 
 class Step(StrEnum):
@@ -160,15 +161,15 @@ def finish(connection: Connection, job: Job) -> bool:
 
 
 def retry(connection: Connection, job: Job, error: str) -> bool:
-    due_at = time.time() + backoff(job.attempts)
-    return _release(connection, job, state=State.WAITING, due_at=due_at, error=error)
+    """Behind all that has failed less often, or a job that takes long to fail would never leave the head."""
+    due_at, priority = time.time() + backoff(job.attempts), max(Priority) + job.attempts
+    return _release(connection, job, state=State.WAITING, due_at=due_at, priority=priority, error=error)
 
 
-def put_back(connection: Connection, job: Job, delay: float = 0) -> bool:
-    """As if it had not been claimed: the attempt was not the job's fault."""
-    return _release(
-        connection, job, state=State.WAITING, due_at=time.time() + delay, attempts=job.attempts - 1
-    )
+def put_back(connection: Connection, job: Job, error: str | None = None) -> bool:
+    """As if it had not been claimed. With an error, after a pause: the attempt was not the job's fault."""
+    values = {"due_at": time.time() + _PAUSE_SECONDS, "error": error} if error else {"due_at": 0}
+    return _release(connection, job, state=State.WAITING, attempts=job.attempts - 1, **values)
 
 
 def park(connection: Connection, job: Job, error: str) -> bool:

@@ -191,7 +191,7 @@ def test_a_huge_pdu_is_refused_on_its_header(bench, associated, caplog):
             sender.associate()
         sender.sendall(struct.pack(">BxL", DATA if associated else 1, 2**32 - 1))
         assert sender.answer()[0] == ABORTED
-    assert "a PDU of more than 4 MB" in caplog.text
+    assert f"a PDU of more than {4096 if associated else 256} kB" in caplog.text
 
 
 @pytest.mark.parametrize("command", [False, True])

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from pydicom import uid
 
@@ -70,6 +72,24 @@ def test_an_object_that_the_pacs_chokes_on_holds_up_no_other(bench, pacs):
     site = bench(pacs=pacs.address, summary_image=False)
     site.send(chest(PatientID="CHOKE"), chest(), chest())
     site.work(until=lambda: states(site) == ["pending", "delivered", "delivered"])
+
+
+def test_a_study_that_hangs_the_pacs_does_not_keep_the_head_of_the_queue(bench, pacs):
+    pacs.answer = lambda event: time.sleep(3) if event.dataset.PatientID == "HANG" else 0
+    site = bench(pacs=pacs.address, network_timeout=2)
+    site.send(chest(PatientID="HANG"), chest())
+    site.work(until=lambda: states(site) == ["pending"] * 2 + ["delivered"] * 2)
+
+
+def test_a_damaged_result_file_is_parked_alone(bench, pacs):
+    pacs.stop()
+    site = bench(pacs=pacs.address)
+    site.send(chest())
+    site.work(until=lambda: states(site))
+    site.site.files.path(site.column("SELECT file FROM result_objects ORDER BY id")[0]).write_bytes(b"")
+    pacs.start()
+    site.work()
+    assert states(site) == ["parked", "delivered"]
 
 
 def test_waiting_results_follow_a_corrected_address(tmp_path, pacs):

@@ -2,7 +2,7 @@ import os
 
 from cxr_pacs.pipeline.housekeeping import expire_files, settle_files
 from cxr_pacs.pipeline.retry import Retried, retry
-from tests.support.pacs import predecessor
+from tests.support.pacs import predecessors
 from tests.support.radiographs import chest
 
 
@@ -19,11 +19,12 @@ def test_old_files_go_once_no_work_needs_them_and_results_stay(bench, pacs, data
     site.send(image)
     assert expire_files(site.site) == 0
     site.work(until=lambda: site.rows("SELECT id FROM deliveries"))
-    assert expire_files(site.site) == 0
+    assert expire_files(site.site) == 1
+    assert len(site.stored_files()) == 2, "The SR and the summary image wait for the PACS"
     pacs.start()
     site.work()
     results = site.results()
-    assert expire_files(site.site) == 3
+    assert expire_files(site.site) == 2
     assert site.stored_files() == []
     assert site.results() == results
 
@@ -31,7 +32,7 @@ def test_old_files_go_once_no_work_needs_them_and_results_stay(bench, pacs, data
     assert len(pacs.reports()) == 1
     site.process(chest(StudyInstanceUID=image.StudyInstanceUID))
     old, new = pacs.reports()
-    assert predecessor(new) == old.SOPInstanceUID
+    assert predecessors(new) == [old.SOPInstanceUID]
 
 
 def test_a_failed_image_can_be_retried_while_its_file_is_kept(bench, pacs):

@@ -9,7 +9,7 @@ from pydicom.uid import CTImageStorage, ImplicitVRLittleEndian, RLELossless, gen
 
 from cxr_pacs.pipeline import study_state
 from cxr_pacs.reporting.reading import read_report
-from tests.support.pacs import predecessor
+from tests.support.pacs import predecessors
 from tests.support.radiographs import chest, film_pixels, leg, to_bytes
 
 
@@ -53,7 +53,7 @@ def test_a_late_image_gives_a_report_that_names_the_one_it_replaces(site, pacs):
     site.process(first)
     site.process(chest(StudyInstanceUID=first.StudyInstanceUID))
     old, new = pacs.reports()
-    assert (predecessor(old), predecessor(new)) == (None, old.SOPInstanceUID)
+    assert (predecessors(old), predecessors(new)) == ([], [old.SOPInstanceUID])
     assert len(scored(new)) == 2
 
 
@@ -109,6 +109,46 @@ def test_corrected_details_give_a_report_that_replaces_the_old_one(site, pacs):
     assert [each["patient_id"] for each in site.results()] == ["PAT-9"]
 
 
+@pytest.mark.parametrize("twist", ["beside a CT", "one by one", "compressed"])
+def test_any_correction_leaves_one_current_report(site, pacs, twist):
+    first = chest(PatientID="WRONG")
+    same_study = {"PatientID": "WRONG", "StudyInstanceUID": first.StudyInstanceUID}
+    images = [first, chest(**same_study)] if twist == "one by one" else [first]
+    site.process(
+        *images, *[leg(SOPClassUID=CTImageStorage, Modality="CT", **same_study)] * (twist == "beside a CT")
+    )
+    for image in images:
+        image.PatientID = "RIGHT"
+        if twist == "compressed":
+            image.compress(RLELossless, generate_instance_uid=False)
+        site.process(image)
+    (report,) = pacs.current_reports()
+    assert (report.PatientID, len(scored(report)), said(report).warnings) == ("RIGHT", len(images), ())
+
+
+def test_one_name_in_two_character_sets_is_one_patient(site, pacs):
+    latin = chest(SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Jörg")
+    site.process(latin)
+    site.process(
+        chest(
+            SpecificCharacterSet="ISO_IR 192",
+            PatientName="Müller^Jörg",
+            StudyInstanceUID=latin.StudyInstanceUID,
+        )
+    )
+    assert [len(scored(each)) for each in pacs.current_reports()] == [2]
+
+
+def test_a_file_that_is_away_for_a_while_fails_nothing_and_a_resend_replaces_it(site, pacs):
+    image = chest()
+    site.send(image)
+    site.stored_files()[0].unlink()
+    site.work(until=lambda: site.column("SELECT error FROM jobs")[0])
+    assert site.column("SELECT status FROM images") == ["pending"]
+    site.process(image)
+    assert [len(scored(each)) for each in pacs.reports()] == [1]
+
+
 def test_a_correction_can_be_taken_back(site, pacs):
     image = chest()
     for version in (image, changed(image, PatientID="WRONG"), image):
@@ -127,7 +167,7 @@ def test_nothing_goes_out_under_details_that_were_corrected_meanwhile(site, pacs
     pacs.start()
     site.work()
     assert {each.PatientID for each in pacs.objects()} == {"RIGHT"}
-    assert [predecessor(each) for each in pacs.reports()] == [None]
+    assert [predecessors(each) for each in pacs.reports()] == [[]]
 
 
 def test_our_own_results_are_acknowledged_and_ignored(site, pacs):

@@ -99,7 +99,7 @@ def test_a_joined_group_equals_the_one_that_highdicom_builds(source):
 
 
 def test_pydicom_writes_the_same_bytes_after_decoding_every_element(source):
-    for result in results(source, analyzed({"mass": 0.5}), LATERAL, replaces=reference(9)):
+    for result in results(source, analyzed({"mass": 0.5}), LATERAL, replaces=(reference(9),)):
         document, output = parsed(result), BytesIO()
         document.decode()
         document.save_as(output, enforce_file_format=True)
@@ -163,7 +163,7 @@ def test_several_images_keep_their_own_findings_and_skipped_ones_are_counted(sou
 
 def test_a_later_report_names_the_one_it_replaces_and_has_a_later_series(source):
     first = sr(source, LATERAL)
-    second = sr(source, LATERAL, analyzed(), number=2, replaces=first.reference)
+    second = sr(source, LATERAL, analyzed(), number=2, replaces=(first.reference,))
     assert read_report(first.data).replaces is None
     assert read_report(second.data).replaces == first.reference.sop_instance_uid
     assert "replaces the earlier" in read_report(second.data).summary

@@ -12,7 +12,7 @@ def objects(tmp_path):
     source = write_source(tmp_path)
     (earlier,) = results(source, LATERAL)
     assessment = analyzed({"mass": 0.5}, heat_maps={"mass": spot(2, 2)})
-    return results(source, assessment, number=2, replaces=earlier.reference)
+    return results(source, assessment, number=2, replaces=(earlier.reference,))
 
 
 def test_classes_come_best_first():

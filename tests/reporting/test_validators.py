@@ -42,9 +42,9 @@ def _cases(folder):
     mapped = analyzed({"mass": 0.5}, heat_maps={"mass": spot(3, 3)}, warnings=(UNCALIBRATED,))
     source = write_source(folder)
     earlier = Reference("1.2.826.0.1.2", uid.Comprehensive3DSRStorage, "1.2.826.0.1.2.1")
-    yield "full", results(source, mapped, LATERAL, KNEE, one, number=2, replaces=earlier)
+    yield "full", results(source, mapped, LATERAL, KNEE, one, number=2, replaces=(earlier,))
     yield "short", results(source, CORRUPT)
-    yield "withdrawn", results(source, number=2, replaces=earlier)
+    yield "withdrawn", results(source, number=2, replaces=(earlier,))
     yield "vocabulary", results(source, every, kinds=[Kind.SR])
     yield "unflagged", results(CHEST, analyzed())
     strangers = (

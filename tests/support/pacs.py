@@ -56,11 +56,14 @@ class Pacs:
 
     def current_reports(self):
         reports = self.reports()
-        replaced = {predecessor(each) for each in reports}
+        replaced = {uid for each in reports for uid in predecessors(each)}
         return [each for each in reports if each.SOPInstanceUID not in replaced]
 
 
-def predecessor(report):
-    for study in report.get("PredecessorDocumentsSequence", ()):
-        return study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
-    return None
+def predecessors(report):
+    return [
+        instance.ReferencedSOPInstanceUID
+        for study in report.get("PredecessorDocumentsSequence", ())
+        for series in study.ReferencedSeriesSequence
+        for instance in series.ReferencedSOPSequence
+    ]

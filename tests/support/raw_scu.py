@@ -48,7 +48,7 @@ class RawSender(socket.socket):
         self.bind((source, 0))
         self.connect(("127.0.0.1", port))
 
-    def associate(self, title=b"RAW".ljust(16), sop_class=ComputedRadiographyImageStorage):
+    def associate(self, title=b"RAW" + b" " * 13, sop_class=ComputedRadiographyImageStorage):
         syntaxes = _item(0x30, sop_class.encode()) + _item(0x40, ExplicitVRLittleEndian.encode())
         user = _item(0x51, struct.pack(">L", 16384)) + _item(0x52, b"1.2.3")
         items = (

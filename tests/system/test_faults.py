@@ -2,16 +2,18 @@
 
 import signal
 import sqlite3
+import struct
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import redis as redis_client
 
 from cxr_pacs.dimse.status import StoreStatus
 from tests.support.radiographs import chest
+from tests.support.raw_scu import DATA, RawSender, data_set, pdu, store_command, value
 from tests.support.servers import PostgreSQL, is_listening, wait_for
 from tests.support.service import Service
 
@@ -60,14 +62,64 @@ class Scanner(threading.Thread):
 def test_any_process_may_be_killed(serve, size, pacs):
     service = serve(pacs=pacs.address, **size)
     with Scanner(service) as scanner:
-        for role in ("child", "listener", "dispatcher", "worker"):
+        for role in ("children", "listener", "dispatcher", "worker"):
             scanner.wait_for_more()
-            service.process(role).kill()
-        scanner.wait_for_more()
+            for victim in (
+                service.process("worker").children() if role == "children" else [service.process(role)]
+            ):
+                victim.kill()
+            scanner.wait_for_more()
+            latest = scanner.sent[-1].StudyInstanceUID.encode()
+            wait_for(
+                lambda uid=latest: any(uid in data for data in pacs.received), f"a report after the {role}"
+            )
         service.kill()
         service.start()
         scanner.wait_for_more()
     assert_whole(service, pacs, scanner.sent)
+
+
+def test_idle_children_may_be_killed(serve, pacs):
+    service, images = serve(pacs=pacs.address), [chest(), chest()]
+    service.send(images[0])
+    service.wait_until_done()
+    for child in service.process("worker").children():
+        child.kill()
+    service.send(images[1])
+    assert_whole(service, pacs, images)
+
+
+def test_a_second_start_with_other_destinations_leaves_the_first_alone(serve, pacs):
+    service, image = serve(pacs=pacs.address), chest()
+    refused = service.run("listen", "--pacs", "OTHER@127.0.0.1:1", check=False)
+    assert "other destinations is running" in refused.stderr
+    service.send(image)
+    assert_whole(service, pacs, [image])
+
+
+def test_huge_objects_fit_under_a_memory_cap(serve):
+    """The cap leaves room for the threads' stacks, and for nothing like one of these objects."""
+    service = serve(commands=["listen"], max_object_mb=400)
+    assert service.send(chest()) == [0]
+    listener, megabyte = service.process("listener"), pdu(DATA, value(bytes(2**20), last=False))
+    listener.rlimit(psutil.RLIMIT_DATA, (listener.memory_info().data + 150 * 2**20,) * 2)
+
+    def send_with_private_element(megabytes):
+        with RawSender(service.port) as sender, suppress(ConnectionError):
+            sender.associate()
+            start = data_set(chest(PixelData=None)) + struct.pack(
+                "<HH2sxxL", 0x29, 0x1010, b"OB", megabytes << 20
+            )
+            sender.sendall(pdu(DATA, store_command(b"1.2") + value(start, last=False)))
+            for _ in range(megabytes):
+                sender.sendall(megabyte)
+            sender.sendall(pdu(DATA, value(b"")))
+            return sender.status()
+
+    assert send_with_private_element(300) == 0
+    assert send_with_private_element(4000) is None
+    assert service.send(chest()) == [0]
+    assert len(service.stored_files()) == 3
 
 
 def test_a_restart_does_not_wait_for_leases(serve, pacs):

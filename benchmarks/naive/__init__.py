@@ -1,0 +1,1 @@
+"""The baseline: our own libraries, used as their tutorials show."""

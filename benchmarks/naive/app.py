@@ -1,0 +1,5 @@
+import os
+
+from celery import Celery
+
+app = Celery("naive", broker=os.environ["NAIVE_BROKER"])
