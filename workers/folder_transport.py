@@ -29,7 +29,7 @@ class Channel(filesystem.Channel):
     def _delete(self, *args: Any, **kwargs: Any) -> None:
         """The queue is a folder that stays."""
 
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{os.getpid()}.part")
         draft.write_text(json.dumps(message))
         draft.rename(draft.with_name(f"{time.time_ns()}_{os.getpid()}.{queue}.msg"))

@@ -28,7 +28,7 @@ class StandInPacs:
     def push(self, films: Sequence[Path], to: Destination) -> None:
         datasets = [dcmread(film) for film in films]
         contexts = [build_context(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in datasets]
-        association = associate(Settings(ae_title=_TITLE), to, contexts)
+        association = associate(Settings.model_validate({"ae_title": _TITLE}), to, contexts)
         statuses = [association.send_c_store(each).get("Status") for each in datasets]
         association.release()
         if any(status != 0 for status in statuses):

@@ -77,7 +77,7 @@ def send_c_store(
     """Send these very bytes, which pynetdicom would decode and encode again. None: no answer came."""
     request = C_STORE()
     request.MessageID, request.Priority, request.DataSet = 1, 0, BytesIO(data_set)
-    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = sop  # type: ignore[assignment]
+    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = sop
     association.dimse.send_msg(request, context_id)
     _, response = association.dimse.get_msg(block=True)
     return response.Status if isinstance(response, C_STORE) else None

@@ -8,7 +8,7 @@ from cxr_pacs.peers import Destination
 from cxr_pacs.store import jobs, tables
 from cxr_pacs.store.tables import DeliveryState, deliveries, now
 
-_DESTINATIONS = select(tables.destinations.c["name", "address", "objects"])
+_DESTINATIONS = select(*tables.destinations.c["name", "address", "objects"])
 _INSERT = deliveries.insert().returning(deliveries.c.id)
 _GONE = "This destination is no longer in the settings. `cxr-pacs retry` sends the result to those that are."
 

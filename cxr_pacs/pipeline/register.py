@@ -17,13 +17,16 @@ _MOVE_WINDOW = timedelta(hours=1)
 _OLD = timedelta(days=2)
 
 _NAMESAKES = (
-    select(images.c["id", "study_id", "pixel_digest", "status", "file"], studies.c.identity)
+    select(*images.c["id", "study_id", "pixel_digest", "status", "file"], *studies.c["identity", "silent"])
     .join(studies)
     .where(images.c.sop_instance_uid == bindparam("uid"), ~images.c.superseded)
 )
 _BACKFILL = select(backfill_requests).where(backfill_requests.c.study_instance_uid == bindparam("uid"))
 _STUDY = select(studies.c.id, studies.c.priority, studies.c.silent).where(
     studies.c.identity == bindparam("identity")
+)
+_PARKED_REPORT = select(tables.jobs.c.id).filter_by(
+    study_id=bindparam("study"), step=jobs.Step.REPORT, state=jobs.State.PARKED
 )
 _INSERT_STUDY = studies.insert().returning(studies.c.id)
 _INSERT_IMAGE = images.insert().returning(images.c.id)
@@ -35,12 +38,12 @@ def register(
     sender, uid = arrival.image["sender"], arrival.image["sop_instance_uid"]
     namesakes = connection.execute(_NAMESAKES, {"uid": uid}).all() if uid else []
     twin = next((row for row in namesakes if row.pixel_digest == arrival.image["pixel_digest"]), None)
+    priority, silent = _urgency(connection, arrival, moved_for_us)
     if twin and twin.identity == arrival.study["identity"]:
         audit.record(connection, audit.Action.RECEIPT, sender, twin.study_id, f"Image {twin.id} came again")
-        if not arrival.ruled_out and not (twin.file and files.path(twin.file).exists()):
-            _restore(connection, twin, file)
+        if not arrival.ruled_out:
+            _repeat(connection, files, twin, file, goes_live=twin.silent and not silent)
         return
-    priority, silent = _urgency(connection, arrival, moved_for_us)
     study_id = _enter_study(connection, arrival, priority, silent)
     rivals = [row for row in namesakes if row is not twin]
     image_id = _enter_image(connection, arrival, study_id, file, rivals)
@@ -53,19 +56,20 @@ def register(
         audit.record(connection, audit.Action.RECEIPT, sender, twin.study_id, note)
 
 
-def _restore(connection: Connection, image: Row, file: NewFile) -> None:
-    """Our own copy is gone. Take this one if an analysis or a report has come to nothing without it."""
-    stuck = select(tables.jobs.c.id).filter_by(
-        study_id=image.study_id, step=jobs.Step.REPORT, state=jobs.State.PARKED
-    )
-    if image.status not in (PENDING, Status.FAILED) and not connection.scalar(stuck):
+def _repeat(connection: Connection, files: FileStore, image: Row, file: NewFile, *, goes_live: bool) -> None:
+    """Changes nothing, unless work lacks our copy, or the PACS now pushes what we had pulled in silence."""
+    if not (image.file and files.path(image.file).exists()):
+        is_parked = connection.scalar(_PARKED_REPORT, {"study": image.study_id})
+        if not (goes_live or is_parked or image.status in (PENDING, Status.FAILED)):
+            return
+        connection.execute(images.update().where(images.c.id == image.id).values(file=file.record()))
+        if image.status == Status.FAILED:
+            study_state.analyze_again(connection, image.study_id, image.id)
+    elif not goes_live:
         return
-    connection.execute(images.update().where(images.c.id == image.id).values(file=file.record()))
-    if image.status == Status.FAILED:
-        study_state.analyze_again(connection, image.study_id, image.id)
-    elif image.status != PENDING:
-        study_state.reopen(connection, image.study_id)
-        study_state.settle(connection, image.study_id, 0)
+    live = {"silent": False, "priority": Priority.OLD, "report_digest": None} if goes_live else {}
+    study_state.reopen(connection, image.study_id, **live)
+    study_state.settle(connection, image.study_id, 0)
 
 
 def _urgency(connection: Connection, arrival: Arrival, moved_for_us: bool) -> tuple[Priority, bool]:

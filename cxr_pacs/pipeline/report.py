@@ -34,11 +34,11 @@ _IMAGES = (
     .where(images.c.study_id == bindparam("study"), images.c.radiograph, ~images.c.superseded)
     .order_by(images.c.id)
 )
-_ITS_DELIVERIES = exists().where(deliveries.c.object_id == result_objects.c.id)
+_MAY_HAVE_GONE = deliveries.c.state != DeliveryState.CANCELLED
 _LAST_SR = (
     select(result_objects)
     .where(result_objects.c.study_id == bindparam("study"), result_objects.c.kind == Kind.SR)
-    .where(~_ITS_DELIVERIES | _ITS_DELIVERIES.where(deliveries.c.state != DeliveryState.CANCELLED))
+    .where(exists().where(deliveries.c.object_id == result_objects.c.id, _MAY_HAVE_GONE))
     .order_by(result_objects.c.id.desc())
     .limit(1)
 )

@@ -85,7 +85,7 @@ def skipped_by_reason(images: Sequence[ReportedImage]) -> dict[str, list[Reporte
 
 
 def replacement(report: StudyReport) -> list[str]:
-    return [f"Report {report.number}: replaces the earlier AI report."] if report.number > 1 else []
+    return [f"Report {report.number}: replaces the earlier AI report."] if report.replaces else []
 
 
 def labelled(report: StudyReport) -> list[tuple[str, ReportedImage]]:

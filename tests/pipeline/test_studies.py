@@ -1,7 +1,7 @@
 """Which images share a report, and when a study gets a new one."""
 
 from copy import deepcopy
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from pydicom.uid import CTImageStorage, ImplicitVRLittleEndian, RLELossless, gen
 
 from cxr_pacs.pipeline import study_state
 from cxr_pacs.reporting.reading import read_report
+from cxr_pacs.store import tables
 from tests.support.pacs import predecessors
 from tests.support.radiographs import chest, film_pixels, leg, to_bytes
 
@@ -214,6 +215,19 @@ def test_a_live_study_overtakes_old_ones(site, pacs):
     site.work()
     # Only what was already in the broker, one batch at most, goes first.
     assert [each.StudyInstanceUID for each in pacs.reports()].index(live.StudyInstanceUID) <= 4
+
+
+def test_a_study_that_was_pulled_in_silence_is_reported_once_the_pacs_pushes_it(site, pacs):
+    image, requests = chest(), tables.backfill_requests
+    with site.database.write() as connection:
+        connection.execute(requests.insert().values((image.StudyInstanceUID, True, tables.now())))
+    site.process(image)
+    assert pacs.received == []
+    with site.database.write() as connection:
+        connection.execute(requests.update().values(requested_at=tables.now() - timedelta(days=1)))
+    site.process(image)
+    site.process(image)
+    assert [predecessors(each) for each in pacs.reports()] == [[]]
 
 
 def test_a_message_that_comes_twice_does_no_harm(site, pacs):

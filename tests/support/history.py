@@ -41,7 +41,7 @@ class History:
         with self.database.write() as connection:
             for index, outcome in enumerate(outcomes):
                 arrival = Arrival(study, _image(f"1.2.{number}.{index}", scanner), None)
-                register(connection, arrival, _A_FILE, moved_for_us=False)
+                register(connection, self.files, arrival, _A_FILE, moved_for_us=False)
                 row = connection.execute(select(tables.images).order_by(tables.images.c.id.desc())).first()
                 if outcome:
                     assessments.save(connection, row.id, outcome, None)
