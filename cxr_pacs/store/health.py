@@ -1,5 +1,6 @@
 """How the service is doing now, for `status`, the console, /readyz and /metrics. No patient data."""
 
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,7 +12,7 @@ from cxr_pacs.store import processes, tables
 from cxr_pacs.store.audit import Action
 from cxr_pacs.store.files import FileStore
 from cxr_pacs.store.jobs import WORKERS, State, Step
-from cxr_pacs.store.tables import audit, deliveries, images, jobs, now, result_objects, studies
+from cxr_pacs.store.tables import audit, deliveries, jobs, now, result_objects
 
 #: Beyond the longest that one step may take: time for a lost lease to run out and the step to start again.
 _GRACE_SECONDS = 15
@@ -116,15 +117,16 @@ def _warnings(queue: Counter[str], destinations: list[Destination]) -> list[str]
 
 
 def _workers_stalled(connection: Connection, settings: Settings) -> float:
-    analysis = select(images.c.received_at).where(images.c.id == _first(jobs.c.step == Step.ANALYZE))
-    report = select(studies.c.last_received_at).where(studies.c.id == _first(jobs.c.step == Step.REPORT))
-    due = [
-        *connection.scalars(analysis),
-        *(moment + timedelta(seconds=settings.quiet_seconds) for moment in connection.scalars(report)),
-    ]
-    # A retry makes old work due anew.
-    steps = audit.c.action.in_([Action.ANALYSIS, Action.REPORT, Action.RETRY])
-    return _since(min(due, default=None), _latest(connection, steps))
+    # A report that waits for its time is not late. A job that waits after an error is.
+    is_due = (jobs.c.state != State.WAITING) | (jobs.c.due_at <= time.time()) | jobs.c.error.is_not(None)
+    asked = select(func.max(audit.c.at)).where(audit.c.action.in_([Action.RECEIPT, Action.RETRY]))
+    due = []
+    for step, wait in ((Step.ANALYZE, 0), (Step.REPORT, settings.quiet_seconds)):
+        study = _first(jobs.c.study_id, (jobs.c.step == step) & is_due)
+        if moment := connection.scalar(asked.where(audit.c.study_id == study)):
+            due.append(moment + timedelta(seconds=wait))
+    progress = _latest(connection, audit.c.action.in_([Action.ANALYSIS, Action.REPORT]))
+    return _since(min(due, default=None), progress)
 
 
 def _destinations(connection: Connection, lanes: dict[str, Counter[str]]) -> list[Destination]:
@@ -142,15 +144,15 @@ def _destinations(connection: Connection, lanes: dict[str, Counter[str]]) -> lis
 
 def _delivery_stalled(connection: Connection, name: str, delivered_at: datetime | None) -> float:
     made = select(result_objects.c.created_at).join(deliveries)
-    due = connection.scalar(made.where(deliveries.c.id == _first(jobs.c.lane == name)))
+    due = connection.scalar(made.where(deliveries.c.id == _first(jobs.c.subject_id, jobs.c.lane == name)))
     lately = audit.c.id > select(func.max(audit.c.id) - _LATEST_ENTRIES).scalar_subquery()
     answered = (audit.c.action == Action.DELIVERY) & (audit.c.actor == name)
     return _since(due, delivered_at, _latest(connection, lately, answered | (audit.c.action == Action.RETRY)))
 
 
-def _first(which: ColumnElement[bool]) -> ColumnElement[int]:
-    """The subject of the oldest such job that is not parked."""
-    query = select(jobs.c.subject_id).where(which, jobs.c.state != State.PARKED)
+def _first(column: ColumnElement[int], which: ColumnElement[bool]) -> ColumnElement[int]:
+    """Of the oldest such job that is not parked."""
+    query = select(column).where(which, jobs.c.state != State.PARKED)
     return query.order_by(jobs.c.id).limit(1).scalar_subquery()
 
 

@@ -49,6 +49,8 @@ def test_a_report_is_not_late_during_its_quiet_time(running):
         jobs.add(connection, jobs.Step.REPORT, study_id, study_id, 0)
     assert state(running, quiet_seconds=7200).ready
     assert not state(running).ready
+    running.sql("UPDATE jobs SET due_at = :later", later=(now() + AN_HOUR).timestamp())
+    assert state(running).ready
 
 
 def test_retried_work_starts_its_wait_anew(running):
