@@ -30,8 +30,9 @@ def fit_network(films: Films, steps: int) -> ScreenNetwork:
         loss = _loss(network(examples.images)[0], examples)
         network.zero_grad()
         loss.backward()
-        for stepper in (*optimisers, *schedules):
-            stepper.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
     return network.to(memory_format=torch.contiguous_format).eval()
 
 
