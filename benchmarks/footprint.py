@@ -56,7 +56,8 @@ def at_rest_and_at_work(folder):
         print(
             f"`serve` is ready in {median(seconds(service.start) for _ in range(3) if service.stop()):.2f} s"
         )
-        made.round_trip(files[:8])
+        print(f"A study sent at that moment has its SR after {made.round_trip(files[:1]):.2f} s")
+        made.round_trip(files[1:8])
         time.sleep(6)
         family = service.family()
         before, _ = cpu(family), time.sleep(30)

@@ -15,6 +15,7 @@ from cxr_pacs.inference.bundle import Bundle
 from cxr_pacs.inference.engines import resolve_device
 from cxr_pacs.pipeline.site import Site
 from cxr_pacs.pipeline.work import run_jobs
+from cxr_pacs.reporting import results
 from cxr_pacs.settings import Settings
 from cxr_pacs.store import processes
 from cxr_pacs.workers.app import TASK, create_app
@@ -73,6 +74,7 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
         ready_callback=lambda consumer: on_ready(),
     )
     ready(summary)
+    results.prepare()
     with ExitStack() as presence:
         worker.start()
 

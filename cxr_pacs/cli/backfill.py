@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from cxr_pacs.cli import options
+from cxr_pacs.cli.dates import parse_date
 from cxr_pacs.cli.site import database_of
-from cxr_pacs.cli.written_dates import parse_written_date
 from cxr_pacs.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _FIRST_YEAR = 1895
 
 
 def _day(flag: str, text: str) -> Any:
-    return Option(flag, parser=parse_written_date, metavar="DATE", help=text)
+    return Option(flag, parser=parse_date, metavar="DATE", help=text)
 
 
 def backfill(

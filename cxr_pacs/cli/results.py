@@ -11,8 +11,8 @@ from typer import BadParameter, Option
 
 from cxr_pacs import DISCLAIMER
 from cxr_pacs.cli import options
+from cxr_pacs.cli.dates import parse_date
 from cxr_pacs.cli.site import user_name
-from cxr_pacs.cli.written_dates import parse_written_date
 from cxr_pacs.errors import UserError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class ImageStatus(StrEnum):
 
 
 def _day(flag: str, text: str) -> Any:
-    return Option(flag, parser=parse_written_date, metavar="DATE", help=text)
+    return Option(flag, parser=parse_date, metavar="DATE", help=text)
 
 
 def _probability(text: str) -> float:

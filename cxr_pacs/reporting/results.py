@@ -2,11 +2,21 @@
 
 from collections.abc import Collection
 
+from highdicom._standard_utils import get_module_attribute_map
+
 from cxr_pacs.inference.eligibility import study_owes_report
 from cxr_pacs.reporting.content import Kind, ResultObject, StudyReport
 from cxr_pacs.reporting.identity import Identity
-from cxr_pacs.reporting.sr import build_sr
-from cxr_pacs.reporting.summary import build_summaries
+from cxr_pacs.reporting.sr import build_sr, document_template
+from cxr_pacs.reporting.summary import build_summaries, capture_template
+
+
+def prepare() -> None:
+    """Build the templates now, and let go of the 80 MB of tables that highdicom loads for it."""
+    document_template()
+    for colour in (False, True):
+        capture_template(colour=colour)
+    get_module_attribute_map.cache_clear()
 
 
 def build_results(report: StudyReport, kinds: Collection[Kind]) -> list[ResultObject]:

@@ -26,11 +26,11 @@ def build_sr(report: StudyReport, identity: Identity) -> ResultObject:
     if report.replaces:
         values["PredecessorDocumentsSequence"] = _hierarchy(study, report.replaces)
     reference = Reference(uids.new_uid(), Comprehensive3DSRStorage, uids.new_uid())
-    return instances.finish(Kind.SR, _document(), reference, report, identity, **values)
+    return instances.finish(Kind.SR, document_template(), reference, report, identity, **values)
 
 
 @cache
-def _document() -> Template:
+def document_template() -> Template:
     root = hd.sr.ContainerContentItem(codes.TITLE, is_content_continuous=False, template_id="1500")
     root.ContentSequence = hd.sr.ContentSequence([hd.sr.TextContentItem(codes.SUMMARY, "-", items.CONTAINS)])
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(

@@ -42,7 +42,7 @@ def _capture(
             sr_items.instance(image.reference, PurposeOfReferenceCodeSequence=purpose)
         ]
     reference = Reference(series_uid, SecondaryCaptureImageStorage, uids.new_uid())
-    template = _template(colour=picture.mode == "RGB")
+    template = capture_template(colour=picture.mode == "RGB")
     return instances.finish(Kind.SUMMARY, template, reference, report, identity, **values)
 
 
@@ -57,7 +57,7 @@ def _notes(report: StudyReport, position: int) -> list[str]:
 
 
 @cache
-def _template(*, colour: bool) -> Template:
+def capture_template(*, colour: bool) -> Template:
     capture = hd.sc.SCImage.from_ref_dataset(
         ref_dataset=instances.blank_image(),
         pixel_array=np.zeros((2, 2, 3) if colour else (2, 2), np.uint8),
