@@ -40,7 +40,9 @@ _VOCABULARY = (
     ),
     Finding("lung_opacity", "Abnormal opacity", "DCM", "112033", chexpert="Lung Opacity"),
     Finding("lung_lesion", "Lesion", "SCT", "52988006", chexpert="Lung Lesion"),
-    Finding("pleural_other", "Other pleural finding", PRIVATE_SCHEME, "PLEURAL_OTHER", chexpert="Pleural Other"),
+    Finding(
+        "pleural_other", "Other pleural finding", PRIVATE_SCHEME, "PLEURAL_OTHER", chexpert="Pleural Other"
+    ),
     Finding("fracture", "Fracture", "SCT", "125605004", chexpert="Fracture"),
     Finding("support_devices", "Support devices", PRIVATE_SCHEME, "DEVICES", chexpert="Support Devices"),
     Finding("no_finding", "No finding", PRIVATE_SCHEME, "NO_FINDING", chexpert="No Finding"),
