@@ -35,6 +35,8 @@ def create_app(settings: Settings) -> Celery:
 def _redis(url: str) -> dict[str, Any]:
     # Without timeouts, a frozen Redis would hold its caller for ever.
     options = {"socket_timeout": 3, "socket_connect_timeout": 2, "socket_keepalive": True, "max_retries": 0}
+    # An acknowledgement that fails while Redis is away would use up a prefetch slot for good.
+    options["ack_emulation"] = False
     # kombu would accept any certificate.
     tls = {"ssl_cert_reqs": "required"} if url.startswith("rediss:") else False
     return {

@@ -1,6 +1,7 @@
 """A Celery worker with a pool of processes, each holding one copy of the model."""
 
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from cxr_pacs.settings import Settings
 from cxr_pacs.store import processes
 from cxr_pacs.workers.app import TASK, create_app
 from cxr_pacs.workers.pool import TaskPool
+from cxr_pacs.workers.stall import exit_when_stalled
 
 #: A batch shares its transactions and its message. A larger one would keep a live study waiting.
 _CPU_BATCH_SIZE = 8
@@ -55,12 +57,13 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
     def task(ids: Sequence[int]) -> None:
         run_jobs(*tools(), ids)
 
-    def on_ready(**_: object) -> None:
+    def on_ready(consumer: object) -> None:
         site = Site(settings)
         presence.enter_context(
             processes.announced(site.database, "worker", summary, plan.processes, plan.batch_size)
         )
         site.doorbell.ring()
+        threading.Thread(target=exit_when_stalled, args=(site.database,), daemon=True).start()
 
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_process_init.connect(lambda **_: tools(), weak=False)
@@ -71,7 +74,7 @@ def run(settings: Settings, ready: Callable[[str], None]) -> None:
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
-        ready_callback=lambda consumer: on_ready(),
+        ready_callback=on_ready,
     )
     ready(summary)
     results.prepare()

@@ -15,7 +15,7 @@ from cxr_pacs.imaging.reader import read_tensor
 from cxr_pacs.training.progress import track
 
 BATCH = 32
-_WHITE = 65535
+_WHITE = np.float32(65535)
 
 
 def read_batches(paths: Sequence[Path], size: int, threads: int) -> Iterator[NDArray[np.float32]]:

@@ -89,6 +89,18 @@ def test_idle_children_may_be_killed(serve, pacs):
     assert_whole(service, pacs, images)
 
 
+def test_a_worker_that_lives_but_takes_no_tasks_is_replaced(serve, pacs):
+    impatient = (
+        "from cxr_pacs.workers import stall; stall._LOOK_SECONDS = 2; import cxr_pacs.cli.app as a; a.main()"
+    )
+    service, image = serve([sys.executable, "-c", impatient], pacs=pacs.address), chest()
+    for child in service.process("worker").children():
+        child.suspend()
+    service.send(image)
+    assert_whole(service, pacs, [image])
+    assert "gets no tasks" in service.log
+
+
 def test_a_second_start_with_other_destinations_leaves_the_first_alone(serve, pacs):
     service, image = serve(pacs=pacs.address), chest()
     refused = service.run("listen", "--pacs", "OTHER@127.0.0.1:1", check=False)
