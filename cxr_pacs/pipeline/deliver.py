@@ -56,7 +56,7 @@ class Courier(threading.Thread):
     def run(self) -> None:
         failures = 0
         while not self._stopping.is_set():
-            if not self.wake.wait(_LINGER_SECONDS):
+            if not self.wake.wait(_LINGER_SECONDS) or self._stopping.is_set():
                 self._sender.close()
                 continue
             self.wake.clear()
