@@ -8,7 +8,6 @@ app = typer.Typer(help="Inspect, measure and improve models.", no_args_is_help=T
 app.command()(model_show.show)
 app.command()(model_make.train)
 app.command()(screen.train_screen)
-app.command()(model_make.combine)
 app.command()(model_check.evaluate)
 app.command()(model_check.calibrate)
 app.command()(model_make.adapt)

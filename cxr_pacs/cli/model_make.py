@@ -1,6 +1,5 @@
-"""`cxr-pacs model train`, `combine`, `adapt` and `import`: the commands that make new weights."""
+"""`cxr-pacs model train`, `adapt` and `import`: the commands that make new weights."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -15,6 +14,7 @@ def train(
     out: shared.Out,
     epochs: Annotated[int, Option(min=1, help="Passes over the images.")] = 30,
     minutes: Annotated[float | None, Option(help="Train for this long, in place of --epochs.")] = None,
+    patience: Annotated[int, Option(min=1, help="Stop after this many epochs worse than the best.")] = 4,
     size: Annotated[int, Option(min=64, max=1024, help="The network's input, in pixels.")] = 224,
     batch_size: Annotated[int, Option(min=2, max=4096)] = 96,
     learning_rate: float = 3e-3,
@@ -40,35 +40,8 @@ def train(
         from cxr_pacs.training.recipe import Recipe
         from cxr_pacs.training.train import train
 
-    recipe = Recipe(epochs, minutes, size, batch_size, learning_rate, validation_share, seed)
+    recipe = Recipe(epochs, minutes, size, batch_size, learning_rate, validation_share, seed, patience)
     print_saved(train(cases, recipe, out, name, shared.hardware(device, threads)))
-
-
-def combine(
-    data: shared.Data,
-    out: shared.Out,
-    models: Annotated[
-        list[Path], Option("--model", metavar="DIR", help="A trained bundle. Give two or more.")
-    ],
-    name: shared.Name = "chestnet",
-    uncertain: shared.Uncertain = "ones",
-    only: shared.Only = None,
-    images: shared.Images = None,
-    ignored: shared.Ignored = None,
-    threads: shared.Threads = None,
-) -> None:
-    """Average networks that were trained on the same data with different seeds."""
-    from cxr_pacs.inference.bundle import Bundle
-    from cxr_pacs.training.datasets import Purpose, Reading, read_cases
-
-    bundles = [Bundle.load(model) for model in models]
-    reading = Reading(uncertain, only, images, bundles[0].manifest.findings, ignored or ())
-    with shared.extra("torch"):
-        from cxr_pacs.training.train import combine
-
-    print_saved(
-        combine(bundles, read_cases(data, Purpose.LEARN, reading), out, name, shared.hardware("cpu", threads))
-    )
 
 
 def adapt(
@@ -83,7 +56,7 @@ def adapt(
     backbone: Annotated[
         str | None, Option(metavar="NAME", help="A timm model to freeze. [default: the bundle's own network]")
     ] = None,
-    copies: Annotated[int, Option(min=0, max=32, help="Augmented copies of each image to learn from.")] = 4,
+    copies: Annotated[int, Option(min=0, max=32, help="Augmented copies of each image to learn from.")] = 2,
     sensitivity: shared.Sensitivity = None,
     specificity: shared.Specificity = None,
     seed: shared.Seed = 0,

@@ -1,8 +1,5 @@
 """The classifier's network, in torch. Only training and the GPU engine import this."""
 
-from collections.abc import Iterable
-from itertools import chain
-
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -78,23 +75,31 @@ def log_mean_exp(maps: Tensor) -> Tensor:
 
 
 class Served(nn.Module):
-    """One trained network, or the mean of several, with pooled features for heads fitted later."""
+    """A trained network as bundles hold it, with pooled features for the heads that are fitted later."""
 
     OUTPUTS = ("logits", "maps", "features")
 
-    def __init__(self, members: Iterable[ChestNet]) -> None:
+    def __init__(self, network: ChestNet) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.network = network
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, maps, stages = zip(*(member(images) for member in self.members), strict=True)
-        pooled = [pool(stage, (2, 3)) for stage in chain(*stages) for pool in (torch.mean, torch.amax)]
-        return torch.stack(logits).mean(0), torch.stack(maps).mean(0), torch.cat([*logits, *pooled], dim=1)
+        logits, maps, stages = self.network(images)
+        parts = [quadrant for stage in (*stages, maps) for quadrant in _quadrants(stage)]
+        pooled = [pool(part, (2, 3)) for part in parts for pool in (torch.mean, torch.amax)]
+        return logits, maps, torch.cat([logits, *pooled], dim=1)
 
 
-def load_members(weights: bytes) -> list[ChestNet]:
-    """The networks in a bundle's safetensors file."""
+def _quadrants(stage: Tensor) -> list[Tensor]:
+    """Pooled apart, they let a head tell an apex from a base. An odd middle row is in both halves."""
+    half = (int(stage.shape[-1]) + 1) // 2
+    halves = (slice(None, half), slice(-half, None))
+    return [stage[..., rows, columns] for rows in halves for columns in halves]
+
+
+def load_network(weights: bytes) -> ChestNet:
+    """The network in a bundle's safetensors file."""
     state = safetensors.torch.load(weights)
-    members = [ChestNet(len(values)) for name, values in state.items() if name.endswith(".score.bias")]
-    Served(members).load_state_dict(state)
-    return members
+    network = ChestNet(len(state["score.bias"]))
+    network.load_state_dict(state)
+    return network

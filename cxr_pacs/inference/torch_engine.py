@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cxr_pacs.inference.networks import Served, load_members
+from cxr_pacs.inference.networks import Served, load_network
 
 
 class TorchEngine:
     def __init__(self, weights: bytes, device: str) -> None:
-        self._network = Served(load_members(weights)).to(device).eval()
+        self._network = Served(load_network(weights)).to(device).eval()
         self._device = device
 
     def run(self, images: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:

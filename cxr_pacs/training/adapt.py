@@ -46,7 +46,7 @@ class Lesson:
     #: A timm model's name, or None for the bundle's own classifier.
     backbone: str | None = None
     #: How many augmented copies of each image the head also learns from.
-    copies: int = 4
+    copies: int = 2
     seed: int = 0
 
 

@@ -1,6 +1,5 @@
-"""Trained networks as a bundle, calibrated on their validation patients."""
+"""A trained network as a bundle, calibrated on its validation patients."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,19 +18,17 @@ from cxr_pacs.training.progress import say
 from cxr_pacs.training.tensors import read_batches
 from cxr_pacs.training.thresholds import Target
 
-WEIGHTS = f"{CLASSIFIER}.safetensors"
-
 
 def assemble(
-    members: Sequence[ChestNet],
+    network: ChestNet,
     size: int,
     validation: Cases,
-    steps: Sequence[Step],
+    step: Step,
     out: Path,
     name: str,
     threads: int,
 ) -> Bundle:
-    files = network_files(members, size)
+    files = network_files(network, size)
     engine = OnnxEngine(files[f"{CLASSIFIER}.onnx"], threads)
     batches = read_batches(validation.paths, size, threads)
     logits = np.concatenate([engine.run(batch[:, None])["logits"] for batch in batches])
@@ -42,17 +39,19 @@ def assemble(
         input_size=size,
         networks={CLASSIFIER: NetworkSpec(architecture=CHESTNET, outputs=validation.findings)},
         findings=_calibrate(validation, logits),
-        history=[*steps[:-1], steps[-1].model_copy(update={"measured": _mean_auroc(validation, logits)})],
+        history=[step.model_copy(update={"measured": _mean_auroc(validation, logits)})],
     )
 
 
-def network_files(members: Sequence[ChestNet], size: int) -> dict[str, bytes]:
+def network_files(network: ChestNet, size: int) -> dict[str, bytes]:
     """Kernels are rounded to 16 bits, which halves one file, and both files then hold the same numbers."""
-    network = Served(members)
     for weight in network.parameters():
         weight.data = weight.data.half() if weight.ndim == 4 else weight.data
     weights = to_safetensors(network)
-    return {WEIGHTS: weights, f"{CLASSIFIER}.onnx": to_onnx(network.float(), size, Served.OUTPUTS)}
+    return {
+        f"{CLASSIFIER}.safetensors": weights,
+        f"{CLASSIFIER}.onnx": to_onnx(Served(network.float()), size, Served.OUTPUTS),
+    }
 
 
 def _calibrate(validation: Cases, logits: NDArray) -> Specs:

@@ -86,11 +86,6 @@ class Cases:
         chosen = set(patients[: max(1, round(share * len(patients)))])
         return np.array([case.patient in chosen for case in self.rows])
 
-    def digest(self) -> str:
-        """Tells one set of patients and labels from another, and reveals neither."""
-        rows = sorted(repr((case.patient, case.labels)) for case in self.rows)
-        return hashlib.sha256(repr((self.findings, rows)).encode()).hexdigest()[:16]
-
 
 def _shuffled(patient: str) -> bytes:
     return hashlib.sha256(f"0 {patient}".encode()).digest()

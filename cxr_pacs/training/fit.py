@@ -1,5 +1,6 @@
 """The training loop. It saves its whole state every minute, and carries on from there after a kill."""
 
+import copy
 import math
 import time
 import zlib
@@ -34,6 +35,8 @@ class Position:
     step: int = 0
     seconds: float = 0
     loss_sum: float = 0
+    best_auroc: float = 0
+    epochs_since_best: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -57,6 +60,7 @@ class Fit:
         self.network = ChestNet(len(cases.findings)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.objective = Objective(cases.where(~held_out)).to(device)
         self.averaged = AveragedModel(self.network, avg_fn=_average, use_buffers=True).eval()
+        self.best = copy.deepcopy(self.network).eval()
         self.optimisers = self._optimisers()
         self.scaler = torch.amp.GradScaler(enabled=device == "cuda")
         self.position = Position()
@@ -86,14 +90,14 @@ class Fit:
         return self.recipe.progress(epochs, self.position.seconds)
 
     def run(self, checkpoint: Path) -> ChestNet:
-        """Train to the end of the recipe, and return the averaged network."""
+        """Train to the end of the recipe, and return the averaged network of the best full-size epoch."""
         if checkpoint.exists():
             self._load(checkpoint)
             say(f"Resuming at {min(1, self.progress):.0%} from {checkpoint}")
         with bar() as display:
             task = display.add_task("Training", total=1)
             saved = self.position.seconds
-            while self.progress < 1:
+            while self.progress < 1 and self.position.epochs_since_best < self.recipe.patience:
                 started = time.monotonic()
                 self._step()
                 self.position.seconds += time.monotonic() - started
@@ -103,7 +107,7 @@ class Fit:
                     self._save(checkpoint)
                     saved = self.position.seconds
                 display.update(task, completed=self.progress)
-        return self.averaged.get_submodule("module").cpu()  # type: ignore[return-value]
+        return self.best.cpu()
 
     def _step(self) -> None:
         recipe, position = self.recipe, self.position
@@ -150,15 +154,24 @@ class Fit:
         position.history.append(
             {"epoch": position.epoch + 1, "size": size, "loss": loss, "validation_auroc": auroc}
         )
+        if size == self.recipe.size:
+            self._keep_if_best(auroc or 0)
         position.epoch, position.step, position.loss_sum = position.epoch + 1, 0, 0
-        if self.progress < 1:
-            position.seconds += time.monotonic() - started
+        # A budget of time never runs out here, so that the last epoch is always one at full size.
+        if self.recipe.progress(0, seconds := position.seconds + time.monotonic() - started) < 1:
+            position.seconds = seconds
         verdict = "not evaluable" if auroc is None else f"{auroc:.3f}"
         where = f"Epoch {position.epoch} ({min(1, self.progress):.0%}, {size} px)"
         return f"{where}: loss {loss:.4f}, validation AUROC {verdict}"
 
+    def _keep_if_best(self, auroc: float) -> None:
+        self.position.epochs_since_best += 1
+        if auroc >= self.position.best_auroc:
+            self.position.best_auroc, self.position.epochs_since_best = auroc, 0
+            self.best.load_state_dict(self.averaged.module.state_dict())
+
     def _stateful(self) -> list[Any]:
-        return [self.network, self.objective, self.averaged, *self.optimisers, self.scaler]
+        return [self.network, self.objective, self.averaged, *self.optimisers, self.scaler, self.best]
 
     def _save(self, checkpoint: Path) -> None:
         states = [part.state_dict() for part in self._stateful()]

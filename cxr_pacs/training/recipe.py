@@ -20,6 +20,8 @@ class Recipe:
     learning_rate: float = 3e-3
     validation_share: float = 0.1
     seed: int = 0
+    #: The run ends early after this many full-size epochs that are worse than the best.
+    patience: int = 4
 
     def __post_init__(self) -> None:
         if self.size % STRIDE:

@@ -1,10 +1,9 @@
-"""`model train` and `model combine`: from labelled images and random weights to a calibrated bundle."""
+"""`model train`: from labelled images and random weights to a calibrated bundle."""
 
 import fcntl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 
 import torch
@@ -13,8 +12,7 @@ from cxr_pacs.errors import UserError
 from cxr_pacs.inference.bundle import Bundle, check_vacant
 from cxr_pacs.inference.engines import resolve_device
 from cxr_pacs.inference.manifest import Epoch, Step
-from cxr_pacs.inference.networks import load_members
-from cxr_pacs.training.assembly import WEIGHTS, assemble
+from cxr_pacs.training.assembly import assemble
 from cxr_pacs.training.cases import Cases
 from cxr_pacs.training.fit import Fit
 from cxr_pacs.training.new_bundle import check_name
@@ -43,33 +41,10 @@ def train(cases: Cases, recipe: Recipe, out: Path, name: str, hardware: Hardware
             action="train",
             data=cases.source,
             images=len(cases),
-            settings=asdict(recipe) | {"labels": cases.digest()},
+            settings=asdict(recipe),
             epochs=tuple(Epoch(**epoch) for epoch in fit.position.history),
         )
-        return assemble([network], recipe.size, cases.where(held_out), [step], out, name, hardware.threads)
-
-
-def combine(bundles: Sequence[Bundle], cases: Cases, out: Path, name: str, hardware: Hardware) -> Bundle:
-    """The mean of networks that were trained on `cases`, calibrated on the patients that none of them saw."""
-    check_name(name)
-    check_vacant(out)
-    if len({bundle.manifest.checksums.get(WEIGHTS) for bundle in bundles}) < max(2, len(bundles)):
-        raise UserError(
-            "Give --model for each of two or more different networks, trained with different seeds."
-        )
-    runs = [[step for step in bundle.manifest.history if step.action == "train"] for bundle in bundles]
-    digest = cases.digest()
-    for bundle, steps in zip(bundles, runs, strict=True):
-        if {step.settings.get("labels") for step in steps} != {digest}:
-            raise UserError(f"{bundle.folder} was not trained on these labels.")
-    steps = list(chain(*runs))
-    (_, share), *others = {(step.settings["size"], step.settings["validation_share"]) for step in steps}
-    if others:
-        raise UserError("Networks that are combined need the same --size and --validation-share.")
-    members = [member for bundle in bundles for member in load_members(bundle.read(WEIGHTS))]
-    steps.append(Step(action="combine", settings={"networks": len(members)}))
-    validation = cases.where(cases.held_out(float(str(share))))
-    return assemble(members, bundles[0].manifest.input_size, validation, steps, out, name, hardware.threads)
+        return assemble(network, recipe.size, cases.where(held_out), step, out, name, hardware.threads)
 
 
 @contextmanager

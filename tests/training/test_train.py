@@ -61,36 +61,20 @@ def test_a_run_that_is_stopped_resumes_to_the_same_weights(tmp_path, monkeypatch
     assert Bundle.load(tmp_path / "broken").version == Bundle.load(tmp_path / "unbroken").version
 
 
-@pytest.fixture(scope="module")
-def brief(tmp_path_factory):
-    out = tmp_path_factory.mktemp("brief") / "out"
-    train(out, "--minutes", 1e-6, "--seed", 1)
-    return out
+def test_a_budget_of_time_ends_the_run(tmp_path):
+    train(tmp_path / "out", "--minutes", 1e-6, "--uncertain", "ignore")
+    assert len(Bundle.load(tmp_path / "out").manifest.history[0].epochs) == 1
 
 
-def test_a_budget_of_time_ends_the_run(brief):
-    assert len(Bundle.load(brief).manifest.history[0].epochs) == 1
+def test_a_run_that_gets_worse_stops_and_keeps_its_best_epoch(tmp_path, monkeypatch):
+    def weights_after(*aurocs):
+        script = iter(aurocs)
+        monkeypatch.setattr(fit, "mean_auroc", lambda *_: next(script))
+        out = tmp_path / str(len(aurocs))
+        train(out, "--epochs", 6, "--patience", len(aurocs) - 1)
+        return Bundle.load(out).read("classifier.safetensors")
 
-
-def combine(data, out, *bundles):
-    labelled.model("combine", data, "--out", out, *(f"--model={bundle}" for bundle in bundles))
-
-
-def test_combined_networks_give_the_mean_of_their_logits(brief, tmp_path):
-    combine(labelled.chexpert_folder(), tmp_path / "out", brief, labelled.chexpert_bundle())
-    batch = area_average(labelled.film([], seed=1000), 64, 64)[None]
-    both, first, second = (
-        Classifier(Bundle.load(folder)).logits_and_maps(batch)[0]["cardiomegaly"]
-        for folder in (tmp_path / "out", brief, labelled.chexpert_bundle())
-    )
-    np.testing.assert_allclose(both, (first + second) / 2, atol=1e-5)
-
-
-def test_networks_are_combined_only_on_the_labels_that_they_were_trained_on(brief, tmp_path):
-    with pytest.raises(UserError, match="was not trained on these labels"):
-        combine(labelled.chexpert_folder(), tmp_path / "out", brief, Bundle.load(None).folder)
-    with pytest.raises(UserError, match="two or more different networks"):
-        combine(labelled.chexpert_folder(), tmp_path / "out", brief, brief)
+    assert weights_after(0.8, 0.7) == weights_after(0.8, 0.6, 0.7)
 
 
 def test_an_unreadable_image_is_named_before_training(tmp_path):
