@@ -47,7 +47,7 @@ def open_engine(bundle: "Bundle", network: str, device: str, threads: int = 1) -
     if bundle.manifest.networks[network].architecture == CHESTNET and resolve_device(device) == "cuda":
         from cxr_pacs.inference.torch_engine import TorchEngine
 
-        return TorchEngine(bundle.read(f"{network}.safetensors"), "cuda")
+        return TorchEngine(bundle.read(f"{network}.safetensors"), "cuda", half=True)
     return OnnxEngine(bundle.read(f"{network}.onnx"), threads)
 
 

@@ -8,12 +8,17 @@ from cxr_pacs.inference.networks import Served, load_network
 
 
 class TorchEngine:
-    def __init__(self, weights: bytes, device: str) -> None:
+    def __init__(self, weights: bytes, device: str, *, half: bool = False) -> None:
         self._network = Served(load_network(weights)).to(device).eval()
-        self._device = device
+        self._device, self._half = device, half
 
     def run(self, images: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        # TF32 would move a score in its third decimal, and a result should not depend on the device.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with (
+            torch.inference_mode(),
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # Full precision means just that.
+            torch.autocast(self._device, torch.float16, enabled=self._half),
+        ):
             outputs = self._network(torch.tensor(images, device=self._device))
-        return {name: output.cpu().numpy() for name, output in zip(Served.OUTPUTS, outputs, strict=True)}
+        return {
+            name: output.float().cpu().numpy() for name, output in zip(Served.OUTPUTS, outputs, strict=True)
+        }

@@ -8,6 +8,7 @@ import torch
 
 from cxr_pacs.errors import UserError
 from cxr_pacs.imaging.reader import read_tensor
+from cxr_pacs.inference import classifier
 from cxr_pacs.inference.bundle import Bundle
 from cxr_pacs.inference.engines import open_engine, resolve_device
 from cxr_pacs.inference.torch_engine import TorchEngine
@@ -29,6 +30,22 @@ def test_torch_agrees_with_onnx_runtime(device):
     assert outputs.keys() == expected.keys()
     for name, values in outputs.items():
         np.testing.assert_allclose(values, expected[name], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
+def test_half_precision_keeps_the_probabilities(device, monkeypatch):
+    bundle = Bundle.load(None)
+    film = read_tensor(radiographs.CHEST, bundle.manifest.input_size)
+    images = np.stack([film, film**0.5, film**2])
+
+    def probabilities():
+        predictions = classifier.Classifier(bundle).classify(images)
+        return np.array([[score.probability for score in each.findings.values()] for each in predictions])
+
+    expected = probabilities()
+    engine = TorchEngine(bundle.read("classifier.safetensors"), device, half=True)
+    monkeypatch.setattr(classifier, "open_engine", lambda *_: engine)
+    assert 0 < np.abs(probabilities() - expected).max() < 0.005
 
 
 def run_python(code, **variables):
