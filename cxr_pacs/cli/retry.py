@@ -23,10 +23,9 @@ def retry(
     from cxr_pacs.pipeline import retry as step
     from cxr_pacs.settings import load_settings
 
-    settings = load_settings(config, data_dir=data_dir)
-    with database_of(settings) as database:
+    with database_of(load_settings(config, data_dir=data_dir)) as database:
         ids = [None] if study is None else _study_ids(database, study.strip())
-        each = [step.retry(database, settings, actor=user_name(), study_id=study_id) for study_id in ids]
+        each = [step.retry(database, actor=user_name(), study_id=study_id) for study_id in ids]
     done = step.Retried(*map(sum, zip(*each, strict=True)))
     if done.images or done.reports or done.deliveries:
         print(

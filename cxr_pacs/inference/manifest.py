@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from cxr_pacs.inference.screen_spec import ScreenSpec
 
-FORMAT = 1
 CLASSIFIER = "classifier"
 KEY_PATTERN = r"^[a-z][a-z0-9_]{0,47}$"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,63}$"

@@ -6,7 +6,6 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, select, true
 
 from cxr_pacs.inference.assessment import Status
 from cxr_pacs.pipeline import outbox, study_state
-from cxr_pacs.settings import Settings
 from cxr_pacs.store import audit, jobs, tables
 from cxr_pacs.store.database import Database
 from cxr_pacs.store.tables import DeliveryState, deliveries, images, now, result_objects
@@ -20,7 +19,7 @@ class Retried(NamedTuple):
     images_gone: int = 0
 
 
-def retry(database: Database, settings: Settings, *, actor: str, study_id: int | None = None) -> Retried:
+def retry(database: Database, *, actor: str, study_id: int | None = None) -> Retried:
     """For one study, or for all. Each study takes a writer's turn of its own."""
     with database.read() as connection:
         stuck = {

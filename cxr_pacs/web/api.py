@@ -60,7 +60,7 @@ def retry_study(study_id: StudyId, service: Service, caller: Actor) -> dict[str,
     with service.database.read() as connection:
         if not history(connection, study_id):
             raise HTTPException(404, _NO_STUDY)
-    return retry(service.database, service.settings, actor=caller, study_id=study_id)._asdict()
+    return retry(service.database, actor=caller, study_id=study_id)._asdict()
 
 
 @router.get("/overview")

@@ -61,7 +61,7 @@ def test_a_refusal_is_parked_until_the_admin_retries(bench, pacs, database_url):
     site.process(chest())
     assert (states(site), len(pacs.received)) == (["parked"] * 2, 2)
     pacs.answer = lambda event: 0
-    assert retry(site.database, site.settings, actor="test") == Retried(deliveries=2)
+    assert retry(site.database, actor="test") == Retried(deliveries=2)
     site.work()
     assert states(site) == ["delivered"] * 2
     assert pacs.received[:2] == pacs.received[2:]
@@ -107,7 +107,7 @@ def test_results_for_a_removed_destination_go_elsewhere_only_on_request(tmp_path
         site.work(until=lambda: states(site))
     with Bench(tmp_path, pacs=pacs.address, database_url=database_url) as site:
         assert states(site) == ["parked"] * 2
-        retry(site.database, site.settings, actor="test")
+        retry(site.database, actor="test")
         site.work()
         assert states(site) == ["cancelled"] * 2 + ["delivered"] * 2
 

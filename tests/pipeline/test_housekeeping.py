@@ -43,14 +43,14 @@ def test_a_failed_image_can_be_retried_while_its_file_is_kept(bench, pacs):
     file.write_bytes(whole[:5000])
     site.work()
     file.write_bytes(whole)
-    assert retry(site.database, site.settings, actor="test") == Retried(images=1)
+    assert retry(site.database, actor="test") == Retried(images=1)
     site.work()
     assert site.column("SELECT status FROM studies") == ["analyzed"]
     assert len(pacs.reports()) == 2
 
     site.process(chest(PixelData=b"\1\2"))
     expire_files(site.site)
-    assert retry(site.database, site.settings, actor="test") == Retried(images_gone=1)
+    assert retry(site.database, actor="test") == Retried(images_gone=1)
 
 
 def test_what_a_killed_writer_left_is_deleted_unless_it_got_its_row(bench):

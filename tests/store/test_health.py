@@ -57,7 +57,7 @@ def test_retried_work_starts_its_wait_anew(running):
     running.add(CORRUPT, ago=AN_HOUR, delivery="parked")
     parked = state(running)
     assert parked.ready and parked.destinations[0].parked == 2 and "Parked jobs: 2" in parked.warnings[0]
-    retry(running.database, running.settings, actor="admin")
+    retry(running.database, actor="admin")
     assert state(running).ready
 
 

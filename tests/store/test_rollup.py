@@ -40,7 +40,7 @@ def test_retries_corrections_and_erasures_reach_old_days_but_lower_no_total(hist
     history.add(CLEAR, number=9, patient_id="WRONG", ago=timedelta(days=3))
     assert counted(history).studies == {"analyzed": 2, "failed": 1}
     before = history.read(rollup.totals)
-    retry(history.database, history.settings, actor="admin")
+    retry(history.database, actor="admin")
     history.erase(erased)
     history.add(CLEAR, number=9, patient_id="RIGHT")
     seen = counted(history)
