@@ -5,7 +5,6 @@
 The naive path needs the `xrv` extra, and `python-gdcm` to read JPEG Lossless.
 """
 
-import os
 import statistics
 import subprocess
 import sys
@@ -15,9 +14,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 from pydicom import dcmread, uid
 from pydicom.pixels import apply_voi_lut, get_decoder
 
+from benchmarks.memory import peak_mb
 from cxr_pacs.imaging.reader import read_tensor
 from cxr_pacs.inference.assessor import Assessor
 from tests.support.encodings import COMPRESSED, encode
@@ -87,9 +88,7 @@ def measure_alone(path):
     start = time.process_time()
     assert assessor.assess(path).findings
     spent = 1000 * (time.process_time() - start)
-    # getrusage would report the parent's peak, which survives the fork.
-    peak = Path(f"/proc/{os.getpid()}/status").read_text().partition("VmHWM:")[2].split()[0]
-    print(f"{spent:.0f} ms | {int(peak) // 1024} MB |")
+    print(f"{spent:.0f} ms | {peak_mb(psutil.Process())} MB |")
 
 
 if __name__ == "__main__":

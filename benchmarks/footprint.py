@@ -14,6 +14,7 @@ from pydicom import dcmread
 from pydicom.uid import generate_uid
 
 from benchmarks.films import write_studies
+from benchmarks.memory import peak_mb
 from benchmarks.rig import rig
 from tests.support.radiographs import CHEST, chest, save
 from tests.support.raw_scu import RawSender, data_set
@@ -34,10 +35,6 @@ def seconds(action):
 
 def cpu(processes):
     return sum(sum(each.cpu_times()[:2]) for each in processes)
-
-
-def peak_mb(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def commands():
