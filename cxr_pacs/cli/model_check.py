@@ -35,7 +35,9 @@ def evaluate(
     with shared.extra("torch"):
         from cxr_pacs.training.evaluation_page import write_evaluation
 
-    print_evaluation(write_evaluation(bundle, cases, resamples, out, shared.hardware(device, threads)))
+    print_evaluation(
+        write_evaluation(bundle, cases, resamples, out, shared.hardware(device, threads, config))
+    )
     print(f"Wrote {out / 'evaluation.json'} and {out / 'evaluation.html'}")
 
 
@@ -71,7 +73,7 @@ def calibrate(
         from cxr_pacs.training.recalibrate import recalibrate
 
     keys = shared.finding_keys(finding)
-    print_saved(recalibrate(bundle, cases, target, keys, out, shared.hardware(device, threads)))
+    print_saved(recalibrate(bundle, cases, target, keys, out, shared.hardware(device, threads, config)))
 
 
 def check_maps(
@@ -85,4 +87,6 @@ def check_maps(
     """Measure heat maps against radiologists' boxes, and turn on those that hit at least half the time."""
     from cxr_pacs.training.pointing import check_maps
 
-    print_saved(check_maps(shared.load_bundle(model, config), boxes, out, shared.hardware(device, threads)))
+    print_saved(
+        check_maps(shared.load_bundle(model, config), boxes, out, shared.hardware(device, threads, config))
+    )

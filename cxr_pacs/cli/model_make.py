@@ -30,6 +30,7 @@ def train(
     ignored: shared.Ignored = None,
     device: options.Device = None,
     threads: shared.Threads = None,
+    config: options.Config = None,
 ) -> None:
     """Train a classifier from random weights. After a kill, the same command resumes."""
     from cxr_pacs.training.datasets import Purpose, Reading, read_cases
@@ -40,8 +41,10 @@ def train(
         from cxr_pacs.training.recipe import Recipe
         from cxr_pacs.training.train import train
 
-    recipe = Recipe(epochs, minutes, size, batch_size, learning_rate, validation_share, seed, patience)
-    print_saved(train(cases, recipe, out, name, shared.hardware(device, threads)))
+    recipe = Recipe(
+        epochs, minutes, size, batch_size, learning_rate, validation_share, seed, patience, members
+    )
+    print_saved(train(cases, recipe, out, name, shared.hardware(device, threads, config)))
 
 
 def adapt(
@@ -81,7 +84,7 @@ def adapt(
         from cxr_pacs.training.adapt import Lesson, adapt
 
         lesson = Lesson(named[0] if named else cases.only_finding(), target, head, backbone, copies, seed)
-        print_saved(adapt(bundle, cases, lesson, out, shared.hardware(device, threads)))
+        print_saved(adapt(bundle, cases, lesson, out, shared.hardware(device, threads, config)))
 
 
 def import_(

@@ -48,12 +48,12 @@ def extra(name: str) -> Iterator[None]:
         raise UserError(f"This command needs {error.name}: pip install 'cxr-pacs[{name}]'") from error
 
 
-def hardware(device: str | None, threads: int | None) -> "Hardware":
+def hardware(device: str | None, threads: int | None, config: Path | None) -> "Hardware":
     from cxr_pacs.inference.engines import resolve_device
     from cxr_pacs.settings import load_settings
     from cxr_pacs.training.scoring import Hardware
 
-    device = resolve_device(load_settings(None, device=device).device)
+    device = resolve_device(load_settings(config, device=device).device)
     return Hardware(device, threads or usable_cores(16))
 
 

@@ -33,7 +33,7 @@ def train_screen(
         from cxr_pacs.training.screen_table import training_films
         from cxr_pacs.training.screen_train import replace_screen
 
-    threads = shared.hardware("cpu", threads).threads
+    threads = shared.hardware("cpu", threads, None).threads
     torch.set_num_threads(threads)
     bundle = replace_screen(base, out, training_films(views, chests or (), threads), steps, seed)
     print(f"Saved {bundle.name} {bundle.version} with a new screen. To use it: --model {out}")
