@@ -49,6 +49,7 @@ class Dispatcher:
         self._site.doorbell.ring()
 
     def turn(self) -> None:
+        # Until there is a worker, every turn looks for one, so that the first study does not wait a second.
         if time.monotonic() >= self._next_round or not self._capacity:
             self._look_round()
         with self._site.database.read() as connection:
