@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from cxr_pacs.inference.bundle import Bundle
 
-CHESTNET = "chestnet"
+CHESTNET = "folded-chestnet"
 INPUT = "image"
 
 

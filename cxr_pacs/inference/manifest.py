@@ -24,7 +24,7 @@ class Section(BaseModel):
 class NetworkSpec(Section):
     """A network in `<name>.onnx`. It takes `image` and gives some of `logits`, `maps` and `features`."""
 
-    #: "chestnet" for our own, which torch can also run from `<name>.safetensors`; else where it came from.
+    #: What it is, or where it came from. torch can also run "folded-chestnet", from `<name>.safetensors`.
     architecture: str
     #: The finding behind each logit and map.
     outputs: tuple[Key, ...] = ()

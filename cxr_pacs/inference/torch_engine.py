@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cxr_pacs.inference.networks import Served, load_network
+from cxr_pacs.inference.networks import Ensemble, load_network
 
 
 class TorchEngine:
     def __init__(self, weights: bytes, device: str, *, half: bool = False) -> None:
-        self._network = Served(load_network(weights)).to(device).eval()
+        self._network = load_network(weights).to(device).eval()
         self._device, self._half = device, half
 
     def run(self, images: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
@@ -20,5 +20,5 @@ class TorchEngine:
         ):
             outputs = self._network(torch.tensor(images, device=self._device))
         return {
-            name: output.float().cpu().numpy() for name, output in zip(Served.OUTPUTS, outputs, strict=True)
+            name: output.float().cpu().numpy() for name, output in zip(Ensemble.OUTPUTS, outputs, strict=True)
         }

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cxr_pacs.inference.bundle import Bundle
 from cxr_pacs.inference.engines import CHESTNET, OnnxEngine
 from cxr_pacs.inference.manifest import CLASSIFIER, Estimate, FindingSpec, NetworkSpec, Step
-from cxr_pacs.inference.networks import ChestNet, Served
+from cxr_pacs.inference.networks import Ensemble
 from cxr_pacs.training.calibration import Specs, fit_probabilities, set_thresholds
 from cxr_pacs.training.cases import Cases
 from cxr_pacs.training.export import to_onnx, to_safetensors
@@ -20,7 +20,7 @@ from cxr_pacs.training.thresholds import Target
 
 
 def assemble(
-    network: ChestNet,
+    network: Ensemble,
     size: int,
     validation: Cases,
     step: Step,
@@ -43,14 +43,14 @@ def assemble(
     )
 
 
-def network_files(network: ChestNet, size: int) -> dict[str, bytes]:
+def network_files(network: Ensemble, size: int) -> dict[str, bytes]:
     """Kernels are rounded to 16 bits, which halves one file, and both files then hold the same numbers."""
     for weight in network.parameters():
         weight.data = weight.data.half() if weight.ndim == 4 else weight.data
     weights = to_safetensors(network)
     return {
         f"{CLASSIFIER}.safetensors": weights,
-        f"{CLASSIFIER}.onnx": to_onnx(Served(network.float()), size, Served.OUTPUTS),
+        f"{CLASSIFIER}.onnx": to_onnx(network.float(), size, Ensemble.OUTPUTS),
     }
 
 

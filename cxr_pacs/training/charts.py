@@ -68,7 +68,7 @@ def calibration_curves(scored: Mapping[str, Scored]) -> str:
 
 def training_curves(runs: Sequence[Sequence[Epoch]]) -> str:
     figure = Figure(figsize=(11, 2.8), layout="constrained")
-    curves = {"Training loss": "loss", "Validation mean AUROC": "validation_auroc", "Image size (px)": "size"}
+    curves = {"Training loss": "loss", "Validation mean AUROC": "validation_auroc", "Crop size (px)": "size"}
     for axes, (title, name) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
         for epochs in runs:
             axes.plot([epoch.epoch for epoch in epochs], [getattr(epoch, name) for epoch in epochs], ".-")

@@ -37,12 +37,13 @@ def to_arrays(pipeline: Pipeline) -> Arrays:
         weights = classifier.coef_.T
         return {"projection": projection @ weights, "shift": shift @ weights + classifier.intercept_}
     rest = _svm_arrays(classifier) if isinstance(classifier, SVC) else _forest_arrays(classifier)
-    return {"projection": projection, "shift": shift, **rest}
+    # In double precision, the projection would be larger than a network.
+    return {"projection": projection.astype(np.float32), "shift": shift, **rest}
 
 
 def _svm_arrays(svm: SVC) -> Arrays:
     return {
-        "vectors": svm.support_vectors_,
+        "vectors": svm.support_vectors_.astype(np.float32),
         "weights": svm.dual_coef_[0],
         "bias": svm.intercept_,
         "gamma": np.array(svm.gamma),

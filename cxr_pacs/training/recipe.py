@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from cxr_pacs.errors import UserError
 from cxr_pacs.inference.networks import STRIDE
 
-#: Until this much of the run has passed, images have this share of the full size. Small ones cost a third.
-_SIZES = ((0.3, 4 / 7), (0.55, 5 / 7), (0.7, 6 / 7))
+#: Until this much of the run has passed, the networks see crops, which cost less and are harder to memorise.
+_CROPPED_UNTIL = 0.85
+_CROP = 6 / 7
 
 
 @dataclass(frozen=True)
@@ -16,12 +17,14 @@ class Recipe:
     #: A budget of time that takes the place of `epochs`.
     minutes: float | None = None
     size: int = 224
-    batch_size: int = 96
+    batch_size: int = 64
     learning_rate: float = 3e-3
     validation_share: float = 0.1
     seed: int = 0
-    #: The run ends early after this many full-size epochs that are worse than the best.
+    #: The run ends early after this many epochs of its second half that are worse than the best.
     patience: int = 4
+    #: How many networks are trained side by side, and averaged.
+    members: int = 2
 
     def __post_init__(self) -> None:
         if self.size % STRIDE:
@@ -38,9 +41,9 @@ class Recipe:
         return epochs / self.epochs if self.minutes is None else seconds / (60 * self.minutes)
 
     def size_at(self, progress: float) -> int:
-        share = next((share for until, share in _SIZES if progress < until), 1)
+        share = _CROP if progress < _CROPPED_UNTIL else 1
         return max(2, round(self.size * share / STRIDE)) * STRIDE
 
     def learning_rate_at(self, progress: float) -> float:
         """A short rise, a plateau, and a long straight fall."""
-        return self.learning_rate * max(0.01, min(1, 0.05 + progress / 0.015, (1 - progress) / 0.7))
+        return self.learning_rate * max(0.03, min(1, 0.05 + progress / 0.015, (1 - progress) / 0.7))

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
-
 from cxr_pacs.errors import UserError
 from cxr_pacs.inference.bundle import Bundle, check_vacant
 from cxr_pacs.inference.engines import resolve_device
@@ -32,10 +30,9 @@ def train(cases: Cases, recipe: Recipe, out: Path, name: str, hardware: Hardware
         raise UserError(f"Training needs at least {LEAST_PATIENTS} patients, and there are {patients}.")
     held_out = cases.held_out(recipe.validation_share)
     say(f"Training on {(~held_out).sum()} images and validating on {held_out.sum()}, on {device}.")
-    torch.set_num_threads(hardware.threads)
     with _work_folder(out) as work:
         cache = TensorCache(cases.paths, recipe.size, work, hardware.threads)
-        fit = Fit(cases, held_out, cache, recipe, device)
+        fit = Fit(cases, held_out, cache, recipe, Hardware(device, hardware.threads))
         network = fit.run(work / "checkpoint.pt")
         step = Step(
             action="train",

@@ -90,4 +90,4 @@ def test_heads_as_arrays_equal_scikit_learns(kind):
     if kind == "forest":
         np.testing.assert_allclose(1 / (1 + np.exp(-logits)), pipeline.predict_proba(fresh)[:, 1], atol=1e-3)
     else:
-        np.testing.assert_allclose(logits, pipeline.decision_function(fresh), atol=1e-8)
+        np.testing.assert_allclose(logits, pipeline.decision_function(fresh), atol=1e-5)

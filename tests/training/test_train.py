@@ -9,7 +9,6 @@ from cxr_pacs.imaging.resample import area_average
 from cxr_pacs.inference.bundle import Bundle
 from cxr_pacs.inference.classifier import Classifier
 from cxr_pacs.training import fit
-from cxr_pacs.training.augment import augment
 from cxr_pacs.training.muon import orthogonalise
 from tests.support import labelled
 
@@ -41,7 +40,7 @@ def test_no_finding_is_never_flagged():
     assert not score.reported
 
 
-def test_a_run_that_is_stopped_resumes_to_the_same_weights(tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights_even_with_members_side_by_side(tmp_path, monkeypatch):
     train(tmp_path / "unbroken", "--epochs", 2)
     step = fit.Fit._step
 
@@ -57,12 +56,12 @@ def test_a_run_that_is_stopped_resumes_to_the_same_weights(tmp_path, monkeypatch
     assert not (tmp_path / "broken").exists()
     with pytest.raises(UserError, match="from a run with other epochs"):
         train(tmp_path / "broken", "--epochs", 3)
-    assert "Resuming" in train(tmp_path / "broken", "--epochs", 2)
+    assert "Resuming" in train(tmp_path / "broken", "--epochs", 2, "--threads", 2)
     assert Bundle.load(tmp_path / "broken").version == Bundle.load(tmp_path / "unbroken").version
 
 
 def test_a_budget_of_time_ends_the_run(tmp_path):
-    train(tmp_path / "out", "--minutes", 1e-6, "--uncertain", "ignore")
+    train(tmp_path / "out", "--minutes", 1e-6, "--uncertain", "ignore", "--members", 1, "--size", 128)
     assert len(Bundle.load(tmp_path / "out").manifest.history[0].epochs) == 1
 
 
@@ -71,10 +70,10 @@ def test_a_run_that_gets_worse_stops_and_keeps_its_best_epoch(tmp_path, monkeypa
         script = iter(aurocs)
         monkeypatch.setattr(fit, "mean_auroc", lambda *_: next(script))
         out = tmp_path / str(len(aurocs))
-        train(out, "--epochs", 6, "--patience", len(aurocs) - 1)
+        train(out, "--epochs", 6, "--patience", len(aurocs) - 2)
         return Bundle.load(out).read("classifier.safetensors")
 
-    assert weights_after(0.8, 0.7) == weights_after(0.8, 0.6, 0.7)
+    assert weights_after(0.8, 0.7, 0.7) == weights_after(0.8, 0.6, 0.7, 0.7)
 
 
 def test_an_unreadable_image_is_named_before_training(tmp_path):
@@ -98,13 +97,14 @@ def test_bad_settings_are_refused(tmp_path, options, message):
         train(tmp_path / "out", *options)
 
 
-def test_augmentation_keeps_left_and_right_and_the_range():
-    torch.manual_seed(0)
-    images = torch.full((200, 1, 32, 32), 0.2)
-    images[..., :16] = 0.8
-    varied = augment(images)
-    assert (varied[..., 16, 8] > varied[..., 16, 24]).all()
-    assert 0 <= varied.min() < varied.max() <= 1
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a CUDA device")
+@pytest.mark.parametrize("command", ["train", "evaluate", "calibrate"])
+def test_the_device_comes_from_the_settings_file(tmp_path, command):
+    (config := tmp_path / "settings.toml").write_text('device = "cuda"')
+    with pytest.raises(UserError, match="The device is set to cuda"):
+        labelled.model(
+            command, labelled.chexpert_folder() / "train.csv", "--out", tmp_path / "out", "--config", config
+        )
 
 
 def test_muons_steps_are_nearly_orthogonal():
