@@ -23,6 +23,7 @@ from pynetdicom import _config, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.pdu_primitives import P_DATA
 
 from cxr_pacs.imaging.header import text
@@ -78,7 +79,12 @@ def send_c_store(
     request = C_STORE()
     request.MessageID, request.Priority, request.DataSet = 1, 0, BytesIO(data_set)
     request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = sop
-    association.dimse.send_msg(request, context_id)
+    message, whole = C_STORE_RQ(), P_DATA()
+    message.primitive_to_message(request)
+    # One turn of the state machine for the message: a turn for each 16 kB PDU costs more than the sending.
+    for fragment in message.encode_msg(context_id, association.dimse.maximum_pdu_size):
+        whole.presentation_data_value_list.extend(fragment.presentation_data_value_list)
+    association.dul.send_pdu(whole)
     _, response = association.dimse.get_msg(block=True)
     return response.Status if isinstance(response, C_STORE) else None
 
@@ -118,12 +124,22 @@ class Wire:
                 self._alarm_button.send(b"!")
 
         dul.send_pdu, dul._is_transport_event, dul._run_loop_delay = send_and_wake, self._await_pdu, 0
+        dul._send = self._send
         association._reactor_checkpoint = self._checkpoint = _Checkpoint(association)
         association.bind(evt.EVT_CONN_CLOSE, lambda event: self._close())
         if association.is_requestor:
             # A requestor serves nothing, and its reactor must not take a response from whoever awaits it.
             get_msg = association.dimse.get_msg
             association.dimse.get_msg = lambda block=False: get_msg(True) if block else (None, None)  # type: ignore[method-assign]
+
+    def _send(self, pdu: Any) -> None:
+        """Each data value goes in a PDU of its own (PS3.8 9.3.5), so that none is too long for the peer."""
+        if not isinstance(pdu, P_DATA_TF):
+            self._dul.socket.send(pdu.encode())
+            return
+        values = (item.encode() for item in pdu.presentation_data_value_items)
+        parts = [part for value in values for part in (struct.pack(">BxL", _P_DATA_TF, len(value)), value)]
+        self._dul.socket.send(memoryview(b"".join(parts)))
 
     def _close(self) -> None:
         if self._sink:
