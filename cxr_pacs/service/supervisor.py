@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection, wait
 
 from cxr_pacs.errors import UserError
+from cxr_pacs.service.allocator import keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,7 @@ def supervise(
     """Returns on Ctrl-C or SIGTERM. A role that cannot start at first stops them all, with its reason."""
     children: list[_Child] = []
     gc.freeze()
+    keep_freed_memory()
     try:
         for number in _STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Honour nohup.
