@@ -2,8 +2,8 @@
 
 As shipped, each association polls every millisecond in two threads, reads 4 kB at a time, copies a data set
 five times, holds it in memory, and has no limit on size or on a stall. Here both threads sleep until there is
-something to do, and a C-STORE's data set streams to its sink. Negotiation, the state machine and the command
-sets remain pynetdicom's.
+something to do, a C-STORE's data set streams to its sink, and one that we send goes in one write.
+Negotiation, the state machine and the command sets remain pynetdicom's.
 """
 
 import logging
