@@ -14,6 +14,7 @@ REVIEWED = {
     association.Association.kill: "8f9713666a7f",
     transport.AssociationSocket: "4f95b1dce606",
     transport.RequestHandler: "e2184a069d1f",
+    fsm.DT_1: "82e5c5d41145",
     fsm.DT_2: "9ec543394e0b",
 }
 
